@@ -1,0 +1,26 @@
+"""Failures that a user can act on. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SeqlabelError(Exception):
+    """A failure whose message names the cause, the place and the remedy."""
+
+    exit_code = 1
+
+
+class InputError(SeqlabelError, ValueError):
+    """A mistake in the data, the settings or the arguments."""
+
+    exit_code = 2
+
+
+class DivergedError(SeqlabelError):
+    """The training loss stopped being a finite number."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known name, or nothing if none is close."""
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
