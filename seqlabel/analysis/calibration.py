@@ -1,0 +1,94 @@
+"""What is fitted on validation data after training: a temperature, thresholds and a blend's weight."""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from seqlabel.analysis.metrics import PROBABILITY_FLOOR, Probabilities, Targets, log_loss
+from seqlabel.analysis.ranking import Mask, Scores, at_least
+
+MAX_TEMPERATURE = 20.0  # and its inverse is the least
+EVIDENCE = 1.92  # nats: the gain in log likelihood that one fitted number reaches by chance 5% of the time
+MIN_POSITIVES = 5  # a threshold tuned on fewer would follow single rows
+MAX_CELLS = 2_000_000  # rows × classes; more would not move a single fitted number
+
+
+def fit_temperature(logits: Float[np.ndarray, "rows outputs"], targets: Targets) -> float:
+    """The number to divide logits by so that probabilities match how often the model is right.
+
+    One output, or bool targets, means sigmoids; otherwise a softmax. The answer is 1 unless the rows
+    show that another fits significantly better.
+    """
+    targets, logits = _sample(targets, logits)
+    if not len(targets):
+        return 1.0
+    if targets.ndim == 2 or logits.shape[1] == 1:  # a sigmoid is a softmax over (0, logit)
+        logits = np.stack([np.zeros(logits.size), logits.ravel()], axis=1)
+        targets = targets.ravel().astype(int)
+    logits = logits - logits.max(axis=1, keepdims=True)
+    true_logit = logits[np.arange(len(targets)), targets].mean()
+
+    def loss(log_temperature: float, smoothing: float = 0.0) -> float:
+        sharpness = np.exp(-log_temperature)
+        expected = (1 - smoothing) * true_logit + smoothing * logits.mean()
+        return np.log(np.exp(sharpness * logits).sum(axis=1)).mean() - sharpness * expected
+
+    # As in Platt scaling, n rows without a mistake justify a confidence of (n + 1) / (n + 2), not of 1.
+    smoothing, bound = 2 / (len(targets) + 2), np.log(MAX_TEMPERATURE)
+    best = _minimize(lambda log_temperature: loss(log_temperature, smoothing), -bound, bound)
+    return float(np.exp(best)) if (loss(0.0) - loss(best)) * len(targets) > EVIDENCE else 1.0
+
+
+def tune_thresholds(
+    targets: Bool[np.ndarray, "rows classes"], probabilities: Probabilities
+) -> Float[np.ndarray, " classes"]:
+    """For each label, the threshold with the best F1.
+
+    Labels with too few positive rows share the one that is best for all labels pooled, or else 0.5.
+    """
+    shared = _best_cut(targets.ravel(), probabilities.ravel(), fallback=0.5)
+    return np.array([_best_cut(*label, shared) for label in zip(targets.T, probabilities.T, strict=True)])
+
+
+def blend(a: Probabilities, b: Probabilities, weight: float, multi_label: bool) -> Probabilities:
+    """The probabilities of the mean of two models' logits, in which `a` counts for `weight`."""
+
+    def geometric_mean(x: Probabilities, y: Probabilities) -> Probabilities:
+        return np.maximum(x, PROBABILITY_FLOOR) ** weight * np.maximum(y, PROBABILITY_FLOOR) ** (1 - weight)
+
+    mixed = geometric_mean(a, b)
+    return mixed / (mixed + geometric_mean(1 - a, 1 - b) if multi_label else mixed.sum(axis=1, keepdims=True))
+
+
+def blend_weight(targets: Targets, probabilities_a: Probabilities, probabilities_b: Probabilities) -> float:
+    """The weight of the first model, from 0 to 1, at which `blend` has the least log loss."""
+    targets, a, b = _sample(targets, probabilities_a, probabilities_b)
+    if not len(targets):
+        return 0.5
+    return _minimize(lambda weight: log_loss(targets, blend(a, b, weight, targets.ndim == 2)), 0, 1)
+
+
+def _best_cut(truth: Mask, scores: Scores, fallback: float) -> float:
+    positives, everything = np.sort(scores[truth]), np.sort(scores)
+    if len(positives) < MIN_POSITIVES:
+        return fallback
+    accepted = at_least(everything, positives)
+    best = np.argmax(at_least(positives, positives) / (accepted + len(positives)))  # half of F1
+    # Halfway down to the first row refused, so that the last row accepted is not on the edge.
+    refused = len(everything) - accepted[best]
+    return (float(positives[best]) + (float(everything[refused - 1]) if refused else 0.0)) / 2
+
+
+def _sample(targets: Targets, *outputs: np.ndarray) -> list[np.ndarray]:
+    """The rows of known classes, in double precision; a seeded sample of them if they are very many."""
+    rows = np.flatnonzero(targets >= 0) if targets.ndim == 1 else np.arange(len(targets))
+    if len(rows) > (most := MAX_CELLS // outputs[0].shape[1]):
+        rows = np.random.default_rng(0).choice(rows, most, replace=False)
+    return [targets[rows], *(output[rows].astype(np.float64) for output in outputs)]
+
+
+def _minimize(function: Callable[[float], float], low: float, high: float) -> float:
+    from scipy.optimize import minimize_scalar
+
+    return float(minimize_scalar(function, bounds=(low, high), method="bounded", options={"xatol": 1e-3}).x)
