@@ -64,6 +64,7 @@ def score(
         "auc": _mean_over_classes(ranking.auc, targets, probabilities),
         "average_precision": _mean_over_classes(ranking.average_precision, targets, probabilities),
         "calibration_error": _average(abs(confidence - observed), counts),
+        "multi_label": targets.ndim == 2,
         "positive_class": classes[1] if binary else None,
         "per_class": {
             name: {"precision": precision[c], "recall": recall[c], "f1": f1[c], "support": support[c]}

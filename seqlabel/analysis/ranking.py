@@ -40,6 +40,21 @@ def average_precision(truth: Mask, scores: Scores) -> float:
     return float(np.mean(at_least(positives, positives) / at_least(np.sort(scores), positives)))
 
 
+def curves(
+    truth: Mask, scores: Scores, recalls: Float[np.ndarray, " points"]
+) -> Float[np.ndarray, "2 points"]:
+    """The false positive rate and the precision at each recall. Needs rows of both kinds."""
+    positives, negatives = np.sort(scores[truth]), np.sort(scores[~truth])
+    wanted = recalls * len(positives)
+    cuts = positives[-np.maximum(np.ceil(wanted).astype(int), 1)]
+    hits, alarms = at_least(positives, cuts), at_least(negatives, cuts)
+    # Rows that tie with the cut are accepted in proportion, which draws a tie as a diagonal.
+    above = np.nextafter(cuts, np.inf)
+    tied_hits, tied_alarms = hits - at_least(positives, above), alarms - at_least(negatives, above)
+    spared = tied_alarms * (hits - wanted) / tied_hits
+    return np.stack([(alarms - spared) / len(negatives), hits / (hits + alarms)])
+
+
 def bias(truth: Mask, scores: Scores, groups: Mapping[str, Mask]) -> dict[str, Any]:
     """Each group's three AUCs and Jigsaw's overall score. Undefined AUCs are NaN, and left out of it."""
     table = {}

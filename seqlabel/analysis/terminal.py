@@ -1,0 +1,100 @@
+"""Scores and explanations for a terminal. Users' text enters only as `Text`, which is never markup."""
+
+from collections.abc import Mapping
+
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from seqlabel.analysis.formatting import (
+    Explanation,
+    Scores,
+    count,
+    decimal,
+    percent,
+    printable,
+    shares,
+    shorten,
+    summary_rows,
+    weakest_first,
+)
+
+ALL_CLASSES = 20  # more than this are cut to the weakest
+WEAKEST = 10
+STRONGEST = 5  # tokens listed on each side of an explanation
+NOTICEABLE = 0.1  # of the largest weight
+TOWARDS, AGAINST = (253, 141, 60), (84, 160, 228)  # orange and blue stay apart for colour-blind readers
+
+
+def summary(parts: Mapping[str, Scores]) -> Group:
+    """The scores of named parts side by side, then the classes and groups of the last one."""
+    overall = _table("", *parts)
+    for row in summary_rows(list(parts.values())):
+        overall.add_row(*row, style="bold" if row[0].startswith("Accuracy") else None)
+    name, scores = list(parts.items())[-1]
+    blocks: list[Table | Text] = [overall]
+    if scores["positive_class"] is not None:
+        blocks.append(_text(f"Positive class: {scores['positive_class']}"))
+    blocks += [Text(), *_classes(name, scores)]
+    if "bias" in scores:
+        blocks += [Text(), *_bias(name, scores["bias"])]
+    return Group(*blocks)
+
+
+def explanation(tokens: Explanation, label: str | None = None, probability: float | None = None) -> Group:
+    """Tokens shaded by how they pushed towards `label`, then the strongest in figures, for plain output."""
+    lines = []
+    if label is not None:
+        lines.append(_text(label if probability is None else f"{label} ({percent(probability)})", "bold"))
+    shaded = [_text(token, _shade(share)) for (token, _), share in zip(tokens, shares(tokens), strict=True)]
+    lines.append(Text(" ").join(shaded) if tokens else Text("(no tokens)", "dim"))
+    for heading, sign in (("Towards:", 1), ("Against:", -1)):
+        side = sorted((pair for pair in tokens if sign * pair[1] > 0), key=lambda pair: -abs(pair[1]))
+        listed = ", ".join(f"{token} {weight:+.2g}" for token, weight in side[:STRONGEST])
+        if listed:
+            lines.append(Text.assemble((heading, _shade(sign)), " ", _text(listed)))
+    return Group(*lines)
+
+
+def _classes(part: str, scores: Scores) -> list[Table | Text]:
+    classes = scores["per_class"]
+    shown = list(classes) if len(classes) <= ALL_CLASSES else weakest_first(scores)[:WEAKEST]
+    table = _table(f"Class ({part})", "Precision", "Recall", "F1", "Rows")
+    for name in shown:
+        figures = (decimal(classes[name][key]) for key in ("precision", "recall", "f1"))
+        table.add_row(_text(shorten(name, 60)), *figures, count(classes[name]["support"]))
+    if len(shown) == len(classes):
+        return [table]
+    return [table, Text(f"The {len(shown)} weakest of {len(classes):,} classes; --json lists all.", "dim")]
+
+
+def _bias(part: str, bias: Scores) -> list[Table | Text]:
+    kinds = ("subgroup_auc", "bpsn_auc", "bnsp_auc")
+    table = _table(f"Group ({part})", "Subgroup AUC", "BPSN AUC", "BNSP AUC", "Rows")
+    for name, group in bias["groups"].items():
+        table.add_row(_text(name), *(decimal(group[kind]) for kind in kinds), count(group["rows"]))
+    table.add_row("Power mean", *(decimal(bias[kind]) for kind in kinds), style="bold")
+    return [table, Text(f"Bias score: {decimal(bias['score'])}", "bold")]
+
+
+def _table(first: str, *figures: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column(_text(first), overflow="fold")
+    for heading in figures:
+        table.add_column(_text(heading), justify="right", overflow="fold")
+    return table
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def _shade(share: float) -> str:
+    """Black on a tint reads on dark and light terminals alike."""
+    if not abs(share) >= NOTICEABLE:
+        return ""
+    red, green, blue = (
+        round(255 + abs(share) * (full - 255)) for full in (TOWARDS if share > 0 else AGAINST)
+    )
+    return f"#000000 on rgb({red},{green},{blue})"
