@@ -1,0 +1,1 @@
+"""Timings and scores of seqlabel beside its peers."""

@@ -1,0 +1,64 @@
+"""Trains and scores the tutorials' models in Keras, built as the tutorials built them. Prints JSON.
+
+--splits takes an .npz with {train,validation,test}_{ids,offsets,labels}, where text i is
+ids[offsets[i]:offsets[i + 1]]; `vocabulary`, the number of ids with the padding id 0; and for toxicity_bilstm
+`vectors`, a row per id. For polarity_ngram_mlp a text's ids are its features.
+
+--imdb runs the whole imdb_lstm tutorial, from the files to the test score.
+"""
+
+import json
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks import harness
+from benchmarks.results import machine
+from benchmarks.shapes import RECIPES, by_name
+
+IMDB = RECIPES["imdb_lstm"]
+# These two have layers that a Shape can't describe: only the name, batch and length are read.
+TUTORIALS = RECIPES | by_name(
+    replace(IMDB, name="polarity_ngram_mlp", batch=32),
+    replace(IMDB, name="toxicity_bilstm", batch=2048, length=256),
+)
+
+
+def main() -> None:
+    parser = harness.parser(__doc__, rounds=None)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--splits", type=Path, metavar="NPZ")
+    source.add_argument("--imdb", type=Path, metavar="ACLIMDB")
+    parser.add_argument("--recipe", choices=TUTORIALS, default=IMDB.name)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--epochs", type=int, help="in place of the tutorial's limit")
+    parser.add_argument("--folds", type=int, default=1, help="average models on folds of train + validation")
+    parser.add_argument("--out", type=Path, help="with --imdb: folder for the model and its tokenizer")
+    flags = parser.parse_args()
+    if flags.imdb and not (flags.out and flags.epochs and flags.recipe == IMDB.name and flags.folds == 1):
+        parser.error("--imdb needs --out and --epochs, and takes no --recipe or --folds")
+
+    runs = []
+    for seed in flags.seeds:
+        start = time.perf_counter()
+        with harness.started(["tutorial"], TUTORIALS[flags.recipe], flags, seed=seed) as (worker,):
+            if flags.imdb:
+                reply = worker.call(
+                    "from_files", [(flags.imdb.absolute(), flags.epochs, flags.out.absolute())]
+                )
+            else:
+                reply = worker.call("from_splits", [(flags.splits.absolute(), flags.epochs, flags.folds)])
+            runs.append({"seed": seed, **reply.pop("result"), **reply})
+            runs[-1]["process_seconds"] = time.perf_counter() - start
+        print(runs[-1], file=sys.stderr)
+        means = {key: sum(run[key] for run in runs) / len(runs) for key in ("accuracy", "auc", "seconds")}
+        about = {"flags": vars(flags), "machine": machine(flags.device), "versions": worker.versions}
+        summary = json.dumps({"recipe": flags.recipe, **means, "runs": runs, **about}, indent=1, default=str)
+        if flags.json:
+            flags.json.write_text(summary)
+    print(summary)
+
+
+if __name__ == "__main__":
+    main()
