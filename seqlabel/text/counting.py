@@ -1,0 +1,70 @@
+"""Counting the training tokens, and holding them compactly until the vocabulary is known."""
+
+import mmap
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+from jaxtyping import Int
+
+from seqlabel.config.text import TextSettings
+from seqlabel.errors import InputError
+from seqlabel.text.encoded import Ragged
+from seqlabel.text.splitting import Split
+
+MAX_TYPES = 50_000_000
+_ESCAPE = 2**16 - 1
+
+
+class Census:
+    """Numbers the types of all chunks, counts them, and keeps the tokens as those numbers."""
+
+    def __init__(self, splits: Iterable[Split], settings: TextSettings) -> None:
+        self._held: deque[tuple[Ragged, np.ndarray]] = deque()
+        categories = pl.Categories.random()
+        coded = pl.Series(dtype=pl.Categorical(categories))  # the numbering lasts while some series uses it
+        counts, documents = np.zeros(0, np.int64), np.zeros(0, np.int64)
+        for types, tokens in splits:
+            coded = pl.Series(types, dtype=pl.String).cast(coded.dtype)
+            numbers = coded.to_physical().to_numpy()
+            needed = int(numbers.max(initial=0)) + 1
+            if needed > MAX_TYPES:
+                raise InputError(f"The texts hold over {MAX_TYPES:,} distinct tokens. Use --hashed.")
+            if needed > len(counts):
+                counts, documents = (np.pad(tally, (0, needed)) for tally in (counts, documents))
+            np.add.at(counts, numbers, np.bincount(tokens.values, minlength=len(types)))
+            tokens = tokens._replace(values=numbers[tokens.values])
+            if settings.min_documents > 1:
+                text = np.repeat(np.arange(len(tokens.lengths)), tokens.lengths)
+                np.add.at(documents, pl.Series(text * needed + tokens.values).unique().to_numpy() % needed, 1)
+            self._hold(tokens)
+
+        self.types = categories.to_series()
+        self.counts = counts[: len(self.types)]
+        self.is_common = self.counts >= settings.min_count
+        if settings.min_documents > 1:
+            self.is_common &= documents[: len(self.types)] >= settings.min_documents
+
+    def ranked(self, limit: int, common_only: bool) -> Int[np.ndarray, " types"]:
+        """The numbers of the most frequent types, common ones first. Ties go by spelling, not text order."""
+        table = pl.DataFrame({"rare": ~self.is_common, "count": -self.counts, "type": self.types})
+        table = table.with_row_index().filter(self.is_common if common_only else self.counts > 0)
+        order = ["rare", "count", "type"]
+        return table.bottom_k(limit, by=order).sort(order)["index"].to_numpy()
+
+    def _hold(self, tokens: Ragged) -> None:
+        # Frequent types turn up early and get small numbers, so two bytes do for most tokens.
+        # Mapped memory, unlike the heap, goes back to the system as soon as the chunk is released.
+        count = len(tokens.values)
+        small = np.frombuffer(mmap.mmap(-1, 2 * count + 1), np.uint16, count)
+        small[:] = np.minimum(tokens.values, _ESCAPE)
+        self._held.append((tokens._replace(values=small), tokens.values[small == _ESCAPE]))
+
+    def release(self) -> Iterator[Ragged]:
+        """The tokens of each chunk, once: each is forgotten as it is handed over."""
+        while self._held:
+            tokens, large = self._held.popleft()
+            values = tokens.values.astype(np.intp)
+            values[tokens.values == _ESCAPE] = large
+            yield tokens._replace(values=values)

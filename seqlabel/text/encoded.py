@@ -1,0 +1,77 @@
+"""Texts as ids: one flat array, and where each text starts in it."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int, Integer
+
+from seqlabel.config.text import TextSettings
+
+PADDING = 0
+UNKNOWN = 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Encoded:
+    """Text i is `ids[offsets[i]:offsets[i + 1]]`. No text holds the padding id.
+
+    An id is a row of the embedding table. If there are `pieces`, it is a row of `pieces` instead, which
+    lists the embedding rows to combine, filled up with 0; such ids have no meaning outside this object.
+    """
+
+    ids: Integer[np.ndarray, " tokens"]
+    offsets: Int[np.ndarray, " texts+1"]
+    full_lengths: Int[np.ndarray, " texts"]  # before the cut to max_length
+    unknown_share: float = 0.0  # of tokens, dropped ones included
+    pieces: Int[np.ndarray, "types pieces"] | None = None
+    lengths: Int[np.ndarray, " texts"] = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "lengths", np.diff(self.offsets))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def cut_share(self) -> float:
+        """The share of texts that were longer than max_length."""
+        return np.count_nonzero(self.full_lengths > self.lengths) / max(len(self), 1)
+
+
+class Ragged(NamedTuple):
+    """The tokens of some texts, end to end."""
+
+    values: Integer[np.ndarray, " tokens"]
+    lengths: Int[np.ndarray, " texts"]
+    lost: Int[np.ndarray, " texts"] | int = 0  # tokens that a cut took from each text
+
+    def where(self, wanted: Bool[np.ndarray, " tokens"]) -> "Ragged":
+        removed_before_end = np.searchsorted(np.flatnonzero(~wanted), self.lengths.cumsum())
+        return Ragged(self.values[wanted], self.lengths - np.diff(removed_before_end, prepend=0), self.lost)
+
+    def cut(self, settings: TextSettings) -> "Ragged":
+        kept = np.minimum(self.lengths, settings.max_length)
+        lost = self.lengths - kept
+        if not lost.any():
+            return self
+        is_kept = [True, False] if settings.keep == "first" else [False, True]
+        runs = np.stack([kept if flag else lost for flag in is_kept], axis=1)
+        return Ragged(self.values[np.repeat(np.tile(is_kept, len(kept)), runs.ravel())], kept, lost)
+
+
+def id_type(count: int) -> type[np.integer]:
+    """The smallest type used for the ids 0 to count - 1."""
+    return np.uint16 if count <= 2**16 else np.int32
+
+
+def join(parts: Iterable[Ragged], dtype: type[np.integer]) -> Encoded:
+    """Put chunks of ids end to end."""
+    ids = bytearray()  # grows in place, where concatenating would hold every id twice
+    lengths, full_lengths = [np.zeros(1, np.int64)], [np.zeros(0, np.int64)]
+    for part in parts:
+        ids += part.values.astype(dtype, copy=False).data
+        lengths.append(part.lengths)
+        full_lengths.append(part.lengths + part.lost)
+    return Encoded(np.frombuffer(ids, dtype), np.concatenate(lengths).cumsum(), np.concatenate(full_lengths))

@@ -1,0 +1,125 @@
+"""Cleaned texts to tokens. A token is a number into a list of strings, so that later work is done per type."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from jaxtyping import Integer
+
+from seqlabel.config.text import TextSettings
+from seqlabel.text.cleaning import stemmer, stop_word_form
+from seqlabel.text.encoded import Ragged
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_JOINERS = r"\u200c\u200d"
+_WORD = rf"[\p{{L}}\p{{N}}--[{_UNSPACED}]][\p{{L}}\p{{N}}\p{{M}}{_JOINERS}--[{_UNSPACED}]]*"
+_MODIFIERS = r"[\p{M}\p{Emoji_Modifier}\U000e0020-\U000e007f]*"
+WORD_PATTERN = "|".join(
+    [
+        r"\d+(?:[.,]\d+)+",  # 3.5 and 1,000
+        rf"{_WORD}(?:['’]{_WORD})*",  # don't
+        r"\p{Regional_Indicator}{2}",  # a flag
+        # Any other visible character with its marks; joined emoji are one.
+        rf"[^\s\p{{Cc}}\p{{Cf}}]{_MODIFIERS}(?:\u200d\p{{Extended_Pictographic}}{_MODIFIERS})*",
+    ]
+)
+
+# Patterns made of these parts can't match a space or tell it from the end of the text.
+_BLIND_TO_SPACES = re.compile(
+    r"""(?: \\[Swdb.'-] | \\p\{[LMN]\} | \(\?: | [\w'’\[\]{},+*?|()-]
+          | \[\^\\s (?: \\. | (?!&&|--|~~)[^\[\]\\] )* \] )*""",
+    re.VERBOSE,
+)
+_FEW_CHARACTERS = 20_000  # below this, finding the distinct strings costs more than it saves
+
+BYTE_NAMES = [chr(byte) if 32 <= byte < 127 else f"<0x{byte:02X}>" for byte in range(256)]
+
+
+class Split(NamedTuple):
+    """Token i reads `types[tokens.values[i]]`. A string may be listed more than once."""
+
+    types: list[str]
+    tokens: Ragged
+
+
+def split_words(texts: pl.Series, settings: TextSettings, stop_words: frozenset[str]) -> Split:
+    pattern = settings.token_pattern or WORD_PATTERN
+    if texts.estimated_size() < _FEW_CHARACTERS:
+        rows = texts.str.extract_all(pattern).to_list()
+        types = [word for row in rows for word in row]
+        tokens = Ragged(np.arange(len(types)), np.array([len(row) for row in rows], np.int64))
+    elif pattern == WORD_PATTERN or _BLIND_TO_SPACES.fullmatch(pattern):
+        types, tokens = _match_between_spaces(texts, pattern)
+    else:
+        distinct, tokens = _number(texts.str.extract_all(pattern))
+        types = distinct.to_list()
+
+    if not settings.token_pattern:
+        types = [word.replace("’", "'") for word in types]
+    if stop_words:
+        types = ["" if stop_word_form(word) in stop_words else word for word in types]
+    if settings.stem:
+        types = stemmer(settings.stem)(types)
+    if "" in types:
+        tokens = tokens.where(np.array([word != "" for word in types])[tokens.values])
+    return Split(types, tokens)
+
+
+def _match_between_spaces(texts: pl.Series, pattern: str) -> Split:
+    """Split at spaces, which is cheap, and run the pattern once on each distinct fragment."""
+    distinct, fragments = _number(texts.str.split(" "))
+    types, words = _number(distinct.str.extract_all(pattern))
+    counts = words.lengths[fragments.values]
+    ends = np.concatenate([[0], counts.cumsum()])
+    shifts = (
+        words.lengths.cumsum()[fragments.values] - ends[1:]
+    )  # from a place in the output to one in `words`
+    values = words.values[np.repeat(shifts, counts) + np.arange(ends[-1])]
+    return Split(types.to_list(), Ragged(values, np.diff(ends[fragments.lengths.cumsum()], prepend=0)))
+
+
+def _number(lists: pl.Series) -> tuple[pl.Series, Ragged]:
+    """The distinct strings in a column of lists, and the lists as numbers into them."""
+    categories = pl.Categories.random()
+    coded = _flatten(lists).cast(pl.Categorical(categories))
+    lengths = lists.list.len().to_numpy().astype(np.int64)
+    return categories.to_series(), Ragged(coded.to_physical().to_numpy(), lengths)
+
+
+def _flatten(lists: pl.Series) -> pl.Series:
+    return lists.explode(empty_as_null=False)
+
+
+def code_points(text: str) -> Integer[np.ndarray, " characters"]:
+    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+
+
+def split_characters(texts: pl.Series) -> Split:
+    strings = texts.to_list()
+    points = code_points("".join(strings))
+    distinct = np.unique(points)
+    tokens = Ragged(np.searchsorted(distinct, points), np.array([len(text) for text in strings], np.int64))
+    return Split([chr(point) for point in distinct.tolist()], tokens)
+
+
+def split_bytes(texts: pl.Series) -> Split:
+    rows = [text.encode() for text in texts.to_list()]
+    lengths = np.array([len(row) for row in rows], np.int64)
+    return Split(BYTE_NAMES, Ragged(np.frombuffer(b"".join(rows), np.uint8), lengths))
+
+
+def add_ngrams(split: Split, longest: int) -> Split:
+    """Follow each token by the runs of 2 to `longest` tokens that start with it, joined by spaces."""
+    words, (values, lengths, lost) = split
+    types = list(words)
+    left = np.repeat(lengths.cumsum(), lengths) - np.arange(len(values))  # tokens up to the text's end
+    runs = np.full((len(values), longest), -1)
+    runs[:, 0] = values
+    for n in range(1, longest):
+        starts = np.flatnonzero(left > n)
+        pairs, numbers = np.unique(runs[starts, n - 1] * len(words) + values[starts + n], return_inverse=True)
+        runs[starts, n] = len(types) + numbers
+        heads, tails = np.divmod(pairs, len(words))
+        types += [f"{types[h]} {words[t]}" for h, t in zip(heads.tolist(), tails.tolist(), strict=True)]
+    return Split(types, Ragged(runs.ravel(), lengths * longest, lost).where(runs.ravel() >= 0))
