@@ -1,0 +1,91 @@
+"""From tables to a corpus: filter, label, drop duplicates, stop at the limit, and say what was left out."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.data.columns import Columns, choose
+from seqlabel.data.corpus import Corpus
+from seqlabel.data.filters import duplicate_keys, passes
+from seqlabel.data.labels import Labeller, class_name, flat
+from seqlabel.data.spool import Spool
+from seqlabel.data.table import Table
+from seqlabel.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSettings) -> Corpus:
+    labeller, spool = Labeller(settings), Spool()
+    pieces: list[Corpus] = []
+    keys = pl.Series(dtype=pl.UInt64)
+    dropped: Counter[str] = Counter()
+    empty: list[tuple[str, int]] = []
+    rows = 0
+    for columns, frame in _frames(tables, settings, labelled=True):
+        table = columns.table
+        for condition, comparison in zip(settings.where, settings.comparisons, strict=True):
+            keep = passes(table, frame, *comparison)
+            dropped[f"--where {condition!r}"] += int((~keep).sum())
+            frame = frame.filter(keep)
+        if frame.is_empty():
+            continue
+        labels = labeller.label(table, frame, columns.label)
+        if labels.has_nulls():
+            dropped["--label-map"] += labels.null_count()
+            frame, labels = frame.filter(labels.is_not_null()), labels.drop_nulls()
+        if table.lone_labels_are_single and labels.dtype == pl.List and (labels.list.len() == 1).all():
+            labels = flat(labels)
+        texts = columns.texts(frame)
+        if (blank := ~texts.str.contains(r"\S")).any():
+            empty.append((table.place(frame, blank), int(blank.sum())))
+        declared = [class_name(table.names[column]) for column in columns.label if len(columns.label) > 1]
+        pieces.append(Corpus(spool.store(texts), labels, columns.others(frame), tuple(declared)))
+        rows += len(frame)
+        if settings.drop_duplicates:
+            keys.append(duplicate_keys(columns, frame, settings.drop_duplicates))
+        if settings.limit and rows > settings.limit and (keys.is_empty() or keys.n_unique() > settings.limit):
+            break
+
+    reasons = {reason: count for reason, count in dropped.items() if count}
+    if not rows:
+        raise InputError(
+            f"{name} has no rows" + (f" left after {' and '.join(reasons)}." if reasons else ".")
+        )
+    labeller.refuse_joined(name)
+    corpus = Corpus.concat(pieces)
+    if settings.drop_duplicates:
+        corpus = corpus.take(keys.is_first_distinct().arg_true().to_numpy())
+        reasons["--drop-duplicates"] = rows - len(corpus)
+    for reason, count in reasons.items():
+        if count:
+            log.warning(f"{name}: {reason} dropped {count:,} row(s).")
+    if settings.limit and len(corpus) > settings.limit:
+        corpus = corpus.take(range(settings.limit))
+        log.warning(f"{name}: --limit kept only the first {settings.limit:,} rows.")
+    if empty:
+        log.warning(f"{sum(count for _, count in empty):,} text(s) are empty, first in {empty[0][0]}.")
+    if len(corpus.classes) == 1 and (settings.limit or settings.threshold is not None):
+        flag = "--limit" if settings.threshold is None else "--threshold"
+        log.warning(f"{name}: every row is of class {corpus.classes[0]!r}. Check {flag}.")
+    return corpus
+
+
+def unlabelled_chunks(tables: Iterable[Table], settings: ReadingSettings) -> Iterator[Corpus]:
+    for columns, frame in _frames(tables, settings, labelled=False):
+        yield replace(Corpus.of(columns.texts(frame)), columns=columns.others(frame))
+
+
+def _frames(
+    tables: Iterable[Table], settings: ReadingSettings, labelled: bool
+) -> Iterator[tuple[Columns, pl.DataFrame]]:
+    for table in tables:
+        columns = None
+        for frame in table.frames:
+            if not frame.is_empty():
+                columns = columns or choose(table, frame, settings, labelled)
+                yield columns, frame

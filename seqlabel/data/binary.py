@@ -1,0 +1,99 @@
+"""Parquet files and workbooks, whose cells have types."""
+
+import io
+import logging
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.data.files import OPENERS, byte_blocks
+from seqlabel.data.grid import Row, grid_table, is_blank, named_row
+from seqlabel.data.limits import check_expansion, check_whole_file
+from seqlabel.data.table import Table, frame_of, listed
+from seqlabel.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def parquet_table(path: Path) -> Table:
+    import pyarrow
+    import pyarrow.parquet
+
+    def damaged(error: Exception) -> InputError:
+        return InputError(f"{path} can't be read as Parquet: {error}")
+
+    def frames() -> Iterator[pl.DataFrame]:
+        start = 1
+        try:
+            for batch in file.iter_batches(4096):
+                columns = (_as_text(pl.Series(column)) for column in batch.columns)
+                yield frame_of(columns, np.arange(start, start + len(batch)))
+                start += len(batch)
+        except (pyarrow.ArrowException, OSError) as error:
+            raise damaged(error) from error
+
+    try:
+        source = io.BytesIO(_whole(path)) if path.suffix.lower() in OPENERS else path
+        file = pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise damaged(error) from error
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    check_expansion(str(path), path.stat().st_size, sum(group.total_byte_size for group in groups))
+    return Table(str(path), file.schema_arrow.names, frames(), unit="row")
+
+
+def _as_text(values: pl.Series) -> pl.Series:
+    if values.dtype.is_float():
+        values = values.fill_nan(None)
+    try:
+        return values.cast(pl.List(pl.String) if values.dtype in (pl.List, pl.Array) else pl.String)
+    except pl.exceptions.PolarsError:  # images, durations and the like are neither text nor label
+        return pl.Series([None] * len(values), dtype=pl.String)
+
+
+def excel_table(path: Path, settings: ReadingSettings) -> Table:
+    import fastexcel
+
+    def rows_of(sheet: str) -> list[Row]:
+        cells = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        rows = enumerate(map(list, cells.fill_null("").iter_rows()), 1)
+        return [(number, sum(map(len, row)), row) for number, row in rows if not is_blank(row)]
+
+    data = _whole(path)
+    try:
+        if zipfile.is_zipfile(io.BytesIO(data)):
+            size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
+            check_expansion(str(path), len(data), size)
+            check_whole_file(str(path), size)
+        book = fastexcel.read_excel(data)
+        if settings.sheet not in (None, *book.sheet_names):
+            raise InputError(f"{path} has no --sheet {settings.sheet!r}, only {listed(book.sheet_names)}.")
+        names = [settings.sheet] if settings.sheet else book.sheet_names
+        sheets = {name: rows for name in names if (rows := rows_of(name))}
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path} can't be read as a workbook: {str(error).splitlines()[0]}. If it is text, give --format."
+        ) from error
+    if len(sheets) > 1:
+        tables = [name for name, rows in sheets.items() if _has_columns(rows, settings)]
+        if len(tables) != 1:
+            raise InputError(f"{path} has several sheets: {listed(list(sheets))}. Choose one with --sheet.")
+        log.info(f"{path}: reading the sheet {tables[0]!r} of {listed(list(sheets))} (--sheet).")
+        sheets = {tables[0]: sheets[tables[0]]}
+    return grid_table(str(path), iter(next(iter(sheets.values()), [])), settings, unit="row")
+
+
+def _has_columns(rows: list[Row], settings: ReadingSettings) -> bool:
+    return named_row([cells for _, _, cells in rows[:100]], settings) is not None
+
+
+def _whole(path: Path) -> bytes:
+    data = bytearray()
+    for block in byte_blocks(path):
+        data += block
+        check_whole_file(str(path), len(data))
+    return bytes(data)

@@ -1,0 +1,166 @@
+"""CSV and TSV. Python's reader is used because it is strict about quotes and knows its line."""
+
+import csv
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.data.grid import SAMPLE_ROWS, Row, grid_table, is_blank, is_number, named_row
+from seqlabel.data.limits import MAX_FIELD
+from seqlabel.data.table import Table
+from seqlabel.errors import InputError
+
+log = logging.getLogger(__name__)
+
+SEPARATORS = "\t;,|"
+NO_SEPARATOR = "\x1f"  # for a file of one column, where a comma is text
+
+
+def delimited_table(
+    name: str, head: list[str], rest: Iterator[str], settings: ReadingSettings, usual: str = ","
+) -> Table:
+    """`head` holds the file's first lines, from which its dialect is worked out."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
+    sample = head[:SAMPLE_ROWS]
+    separator = settings.delimiter or max(
+        usual + SEPARATORS + NO_SEPARATOR, key=lambda candidate: _fit(sample, candidate, settings)
+    )
+    quoting = settings.quoting
+    if quoting is None:
+        quoting = separator != "\t" or not _quotes_are_text(head)
+        if not quoting:
+            log.info(f"{name}: double quotes are read as text, since they don't pair up as CSV quoting does.")
+    rows = _rows(name, itertools.chain(head, rest), sample, separator, quoting, settings)
+    return grid_table(name, rows, settings)
+
+
+def is_table(head: list[str], settings: ReadingSettings) -> bool:
+    """Whether a file that could be plain lines has a header of several names, or tabs throughout."""
+    sample = head[:SAMPLE_ROWS]
+    for separator in SEPARATORS:
+        rows = _loosely(sample, separator, True)
+        if len(rows) > 1 and named_row(rows, settings) == 0 and {len(rows[0])} == set(map(len, rows)) != {1}:
+            return True
+    tabs = [line.strip().count("\t") for line in sample if line.strip()]
+    return len(tabs) > 2 and min(tabs) == max(tabs) > 0
+
+
+def _loosely(lines: Sequence[str], separator: str, quoting: bool) -> list[list[str]]:
+    """The rows that a forgiving reader finds."""
+    mode = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(csv.reader(lines, delimiter=separator, quoting=mode, skipinitialspace=separator != " "))
+    return [row for row in rows if not is_blank(row)]
+
+
+def _fit(sample: list[str], separator: str, settings: ReadingSettings) -> tuple[int, float]:
+    """How well a separator explains the lines: by the header it reveals, then by rows of equal width."""
+    rows = _loosely(sample, separator, settings.quoting is not False)
+    if not rows:
+        return 0, 0
+    header = named_row(rows, settings)
+    if separator == NO_SEPARATOR:
+        return int(header == 0), 0.6
+    width, count = Counter(map(len, rows)).most_common(1)[0]
+    if header is not None and len(rows[header]) > 1:
+        return 2, count / len(rows)
+    if width == 1:
+        return 0, 0
+    # Commas are common in prose, so an even count of them says less than one of tabs or semicolons.
+    return 0, count / len(rows) - 0.01 * (separator == ",")
+
+
+def _quotes_are_text(head: list[str]) -> bool:
+    """Tab-separated files are often written without quoting; then a strict reader trips on them."""
+    rows = [line.rstrip("\r\n").split("\t") for line in head if line.strip()]
+    if len(set(map(len, rows))) != 1 or all(cell.startswith('"') for cell in rows[0]):
+        return False
+    try:
+        quoted = [row for row in csv.reader(head, delimiter="\t", strict=True) if not is_blank(row)]
+    except csv.Error:
+        return True
+    return any(len(row) != len(rows[0]) for row in quoted)
+
+
+def _rows(
+    name: str,
+    lines: Iterator[str],
+    sample: list[str],
+    separator: str,
+    quoting: bool,
+    settings: ReadingSettings,
+) -> Iterator[Row]:
+    rows = _loosely(sample, separator, quoting)
+    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 1
+    # Spaces at the start of a field are its own, unless the file has one after every separator.
+    split = [line.rstrip("\r\n").split(separator) for line in sample[:10] if separator in line]
+    spaced = separator != " " and any(_is_spaced(cells, width) for cells in split[:1])
+    record: list[str] = []  # the lines of the row being read
+
+    def recorded() -> Iterator[str]:
+        for line in lines:
+            record.append(line)
+            yield line
+
+    mode = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+    reader = csv.reader(recorded(), delimiter=separator, quoting=mode, skipinitialspace=spaced, strict=True)
+    swallowed = _RowShape(rows, separator, width) if settings.quoting is None else None
+    number = 1
+    try:
+        for cells in reader:
+            if len(record) > 1 and swallowed and swallowed.fits(record):
+                raise InputError(
+                    f"{name}, line {number}: a double quote joins {len(record)} lines that each look like a "
+                    "row. Give --no-quoting if they are rows, or --quoting if they are one."
+                )
+            # With one column, "" is the only way to write an empty text.
+            if not is_blank(cells) or (width == 1 and record[0].startswith('"')):
+                yield number, sum(map(len, record)), cells
+            number += len(record)
+            record.clear()
+    except csv.Error as error:
+        cause = (
+            f"runs past the limit of {MAX_FIELD:,} characters"
+            if "limit" in str(error)
+            else "is not closed properly"
+        )
+        raise InputError(
+            f"{name}, line {number}: a field that opens with a double quote {cause}. Write a quote inside "
+            'a quoted field twice (""), or give --no-quoting if quotes are ordinary text in this file.'
+        ) from error
+
+
+def _is_spaced(cells: list[str], width: int) -> bool:
+    return len(cells) >= width and all(cell.startswith(" ") for cell in cells[1:])
+
+
+class _RowShape:
+    """Tells lines that are rows from lines of one text. Two stray quotes make valid CSV of the former."""
+
+    def __init__(self, rows: list[list[str]], separator: str, width: int) -> None:
+        self.separator, self.width = separator, width
+        columns = zip(*(row for row in rows if len(row) == width), strict=True)
+        # Labels and numbers are short; what a line has in their place shows whether it is a row.
+        self.known = [{cell.strip() for cell in column} - {""} for column in columns]
+        self.numeric = [sum(map(is_number, values)) > len(values) / 2 for values in self.known]
+
+    def fits(self, lines: list[str]) -> bool:
+        rows = [line.split(self.separator) for line in lines if line.strip()]
+        if self.width == 1 or any(len(row) < self.width for row in rows):
+            return False
+        if self.separator == "\t" and all(len(row) == self.width for row in rows):
+            return True
+        return any(
+            all(
+                self._belongs(row[column], column) or self._belongs(row[column - self.width], column)
+                for row in rows
+            )
+            for column in range(self.width)
+        )
+
+    def _belongs(self, cell: str, column: int) -> bool:
+        return cell.strip() in self.known[column] or (self.numeric[column] and is_number(cell))

@@ -1,0 +1,48 @@
+"""Row filters: the comparisons of --where, and the keys of --drop-duplicates."""
+
+import operator
+from collections.abc import Sequence
+
+import polars as pl
+
+from seqlabel.data.columns import Columns, find, matches
+from seqlabel.data.grid import is_number
+from seqlabel.data.names import key
+from seqlabel.data.table import Table, as_numbers
+
+ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def passes(table: Table, frame: pl.DataFrame, name: str, sign: str, value: str) -> pl.Series:
+    """Compare a column with 'quoted text', a number, another column or a bare word, tried in that order."""
+    column = find(table, name, "--where")
+    left = table.strings(frame, column).str.strip_chars()
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        compare = ORDERS.get(sign, operator.ne if sign == "!=" else operator.eq)
+        return compare(left, value[1:-1])
+    if sign in ORDERS:
+        bound = (
+            float(value)
+            if is_number(value)
+            else table.numbers(frame, find(table, value, "--where"), "--where")
+        )
+        return ORDERS[sign](table.numbers(frame, column, "--where"), bound).fill_null(False)
+    right = pl.Series([value])
+    if not is_number(value) and value in table.names:
+        right = table.strings(frame, find(table, value, "--where")).str.strip_chars()
+    # Whole numbers are compared as such first: a float can't tell long ids apart.
+    equal = left.cast(pl.Int128, strict=False) == right.cast(pl.Int128, strict=False)
+    equal = equal.fill_null(as_numbers(left) == as_numbers(right)).fill_null(left == right)
+    return ~equal if sign == "!=" else equal
+
+
+def duplicate_keys(columns: Columns, frame: pl.DataFrame, names: Sequence[str]) -> pl.Series:
+    """A hash per row, equal for rows that agree in the named columns."""
+    table = columns.table
+    values = [
+        columns.texts(frame)
+        if key(name) == "text" and not matches(table, name)
+        else table.strings(frame, find(table, name, "--drop-duplicates"))
+        for name in names
+    ]
+    return pl.DataFrame({str(i): column for i, column in enumerate(values)}).hash_rows()

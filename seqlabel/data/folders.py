@@ -1,0 +1,112 @@
+"""Folders: one per class with a file per text, or one that holds a data set's parts."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.data.files import byte_blocks, codec, suffix_of, undecodable
+from seqlabel.data.formats import FORMATS
+from seqlabel.data.limits import MAX_FIELD, too_long
+from seqlabel.data.table import Table, frames_of, listed
+from seqlabel.errors import InputError
+
+log = logging.getLogger(__name__)
+
+PARTS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+LITTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini")
+
+
+def parts_in(folder: Path) -> dict[str, Path]:
+    """The sub-folders or files named like train, dev.tsv or test.ft.txt.bz2; none without a train part."""
+    found: dict[str, list[Path]] = {}
+    others = []
+    for entry in _entries(folder):
+        part = PARTS.get(re.sub(r"(-00000-of-00001.*|\..*)", "", entry.name.lower()))
+        if part:
+            found.setdefault(part, []).append(Path(entry))
+        elif entry.is_dir():
+            others.append(entry)
+    # Among class folders of texts, "train" or "test" is one more class.
+    if "train" not in found or (others and _holds_texts(found["train"][0])):
+        return {}
+    for part, paths in found.items():
+        if len(paths) > 1:
+            names = listed([path.name for path in paths])
+            raise InputError(f"{folder} has several {part} parts: {names}. Name the one to read.")
+    return {part: found[part][0] for part in ("train", "validation", "test") if part in found}
+
+
+def folder_table(folder: Path, settings: ReadingSettings, labelled: bool) -> Table:
+    entries = _entries(folder)
+    classes = {entry.name: _files(entry) for entry in entries if entry.is_dir() and entry.name != "unsup"}
+    loose = [entry.path for entry in entries if not entry.is_dir()]
+    if not classes and (labelled or any(suffix_of(Path(file)) in FORMATS for file in loose)):
+        raise InputError(
+            f"{folder} has neither a folder per class nor a part named train. Name one file in it: "
+            f"{listed([entry.name for entry in entries], 10) or 'it is empty'}."
+        )
+    if skipped := [entry.name for entry in entries if classes and not classes.get(entry.name)]:
+        log.info(f"{folder}: these are not classes, and are not read: {listed(skipped, 5)}.")
+    groups = classes or {"": loose}
+    files = [(rank, label, file) for label, group in groups.items() for rank, file in enumerate(group)]
+    if settings.limit and labelled:
+        files.sort()  # the classes take turns, or the first rows would all be of one
+    prefix = len(os.path.join(folder, ""))  # noqa: PTH118
+
+    def rows() -> Iterator[tuple[str, int, tuple[str, ...]]]:
+        for _, label, file in files:
+            text, name = _text(file, settings.encoding), _readable(file[prefix:])
+            yield name, len(text), (text, _readable(label), name)
+
+    return Table(str(folder), ["text", "label", "file"], frames_of(rows()), unit="file", fixed=True)
+
+
+def _entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            visible = [e for e in entries if not e.name.startswith(".") and e.name.lower() not in LITTER]
+    except OSError as error:
+        raise InputError(f"{os.fspath(folder)} can't be read: {error.strerror}.") from error
+    return sorted(visible, key=lambda entry: entry.name)
+
+
+def _files(folder: os.PathLike[str]) -> list[str]:
+    """The files in a folder and below it. Links to folders aren't followed, as they may form a loop."""
+    files = []
+    for entry in _entries(folder):
+        if entry.is_dir(follow_symlinks=False):
+            files += _files(entry)
+        elif entry.is_file():
+            files.append(entry.path)
+        else:
+            log.warning(f"{entry.path!r} is not a file, and is not read.")
+    return files
+
+
+def _holds_texts(path: Path) -> bool:
+    return path.is_dir() and not any(entry.is_dir() for entry in _entries(path))
+
+
+def _readable(name: str) -> str:
+    """A file's name as UTF-8, whatever the locale."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="replace")
+
+
+def _text(file: str, encoding: str) -> str:
+    data = b""
+    for block in byte_blocks(Path(file)):
+        data += block
+        if len(data) > 4 * MAX_FIELD:
+            raise too_long(file)
+    try:
+        text = data.decode(codec(encoding))
+    except UnicodeError as error:
+        raise undecodable(file, error, encoding) from error
+    return text

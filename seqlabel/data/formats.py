@@ -1,0 +1,100 @@
+"""One file to a table, whatever its format."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.data.binary import excel_table, parquet_table
+from seqlabel.data.delimited import delimited_table, is_table
+from seqlabel.data.files import byte_blocks, line_blocks, suffix_of
+from seqlabel.data.limits import CHUNK
+from seqlabel.data.records import json_lines_table, json_table
+from seqlabel.data.table import PLACE, Table, frame_of
+from seqlabel.errors import InputError
+
+FORMATS = {
+    **{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"},
+    **{".parquet": "parquet", ".pq": "parquet"},
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+}
+ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar", ".zst")
+LABEL = r"__label__[^ \t]*"
+
+
+def file_table(path: Path, settings: ReadingSettings, labelled: bool) -> Table:
+    name, suffix = str(path), suffix_of(path)
+    format = FORMATS.get(suffix, "auto") if settings.format == "auto" else settings.format
+    if suffix in ARCHIVES:
+        raise InputError(f"{name} is an archive. Unpack it, and name the file or folder inside.")
+    if format == "parquet":
+        return parquet_table(path)
+    if format == "excel":
+        return excel_table(path, settings)
+    if format == "json" and (table := json_table(path, settings)):
+        return table
+
+    blocks = line_blocks(name, byte_blocks(path), settings.encoding)
+    first = list(itertools.islice(blocks, 4))
+    head = list(itertools.chain.from_iterable(first))
+    if format == "auto":
+        format = _format_of(head, settings, labelled)
+    if format in ("csv", "tsv"):
+        rest = itertools.chain.from_iterable(blocks)
+        return delimited_table(name, head, rest, settings, "," if format == "csv" else "\t")
+    blocks = itertools.chain(first, blocks)
+    if format == "lines":
+        return lines_table(name, _merged(blocks))
+    if format == "fasttext":
+        frames = map(_fasttext_frame, _line_frames(_merged(blocks)))
+        return Table(name, ["text", "label"], frames, fixed=True, lone_labels_are_single=True)
+    return json_lines_table(name, itertools.chain.from_iterable(blocks))
+
+
+def lines_table(name: str, blocks: Iterable[list[str]]) -> Table:
+    """A text per line, blank ones too."""
+    return Table(name, ["text"], _line_frames(blocks), fixed=True)
+
+
+def _format_of(head: list[str], settings: ReadingSettings, labelled: bool) -> str:
+    lines = [line for line in head if line.strip()]
+    if any(re.search(rf"(^|\s){LABEL}", line) for line in lines[:10]):
+        return "fasttext"
+    if lines and re.match(r'\s*\{\s*"[^"]*"\s*:.*\}\s*$', lines[0]):
+        return "jsonl"
+    return "csv" if labelled or is_table(head, settings) else "lines"
+
+
+def _merged(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
+    lines, size = [], 0
+    for block in blocks:
+        lines += block
+        size += sum(map(len, block)) + 64 * len(block)
+        if size >= CHUNK:
+            yield lines
+            lines, size = [], 0
+    if lines:
+        yield lines
+
+
+def _line_frames(blocks: Iterable[list[str]]) -> Iterator[pl.DataFrame]:
+    start = 1
+    for lines in blocks:
+        texts = pl.Series(lines, dtype=pl.String).str.strip_chars_end("\r\n")
+        yield frame_of([texts], np.arange(start, start + len(lines)))
+        start += len(lines)
+
+
+def _fasttext_frame(lines: pl.DataFrame) -> pl.DataFrame:
+    """Labels usually lead a line, but fastText takes them from anywhere in it."""
+    lines = lines.filter(pl.col("0").str.contains(r"\S"))
+    pattern = rf"(?:^|[ \t]+){LABEL}"
+    found = lines["0"].str.extract_all(pattern)
+    labels = found.list.eval(pl.element().str.strip_chars_start().str.strip_prefix("__label__"))
+    labels = pl.select(pl.when(found.list.join("").str.contains(r"__label__\S")).then(labels)).to_series()
+    texts = lines["0"].str.replace_all(rf"^[ \t]*(?:{LABEL}[ \t]+)*{LABEL}[ \t]?|[ \t]{LABEL}", "")
+    return frame_of([texts, labels], lines[PLACE])

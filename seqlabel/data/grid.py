@@ -1,0 +1,121 @@
+"""Rows of cells, from a delimited file or a sheet: which are a title, which the header, which data."""
+
+import itertools
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.data.labels import class_name
+from seqlabel.data.names import expected_names, key
+from seqlabel.data.table import NUMBER, Table, frames_of, listed, shown
+from seqlabel.errors import InputError
+
+log = logging.getLogger(__name__)
+
+Row = tuple[int, int, Sequence[str]]  # its place, its size in characters, its cells
+SAMPLE_ROWS = 2000
+TITLE_ROWS = 10
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(NUMBER, cell.strip()) is not None
+
+
+def named_row(rows: Sequence[Sequence[str]], settings: ReadingSettings) -> int | None:
+    """Which of the first rows is a header by its names. A name that recurs below it is a label."""
+    expected = expected_names(settings)
+    best, most = None, (0, 0)
+    for index, row in enumerate(rows[:TITLE_ROWS]):
+        below = [other for other in rows[index + 1 :] if other != row]
+        names = sum(
+            not any(other[column : column + 1] == [cell] for other in below)
+            for column, cell in enumerate(row)
+            if key(cell) in expected
+        )
+        # Below the first row, one familiar word may be data, unless all above it is narrower.
+        filled = _filled(row)
+        if names > 1 or (names and all(_filled(above) < filled for above in rows[:index])):
+            best, most = (index, (names, filled)) if (names, filled) > most else (best, most)
+            if names > 1:
+                break
+    return best
+
+
+def grid_table(name: str, rows: Iterator[Row], settings: ReadingSettings, unit: str = "line") -> Table:
+    """A table of the rows, none of which is blank."""
+    head, size = [], 0
+    for row in rows:
+        head.append(row)
+        size += row[1]
+        if len(head) >= SAMPLE_ROWS or (size > 2_000_000 and len(head) > TITLE_ROWS):
+            break
+    if not head:
+        return Table(name, [], iter(()))
+    sample = [list(cells) for _, _, cells in head]
+    start = None if settings.header is False else named_row(sample, settings)
+    first = f"{name}, {unit} {head[0][0]}"
+    if start:
+        log.warning(f"{first}: skipped {start} row(s) above the header, from {shown(' '.join(sample[0]))}.")
+    elif start is None:
+        width = Counter(map(_filled, sample)).most_common(1)[0][0]
+        if _filled(sample[0]) == 1 < width and settings.header is not False and len(sample) > 2:
+            raise InputError(
+                f"{first} looks like a title: {shown(' '.join(sample[0]))} stands alone above rows of "
+                f"{width} fields. Remove it, or give --no-header if it is data."
+            )
+        if _has_header(first, sample) if settings.header is None else settings.header:
+            start = 0
+    if start is None:
+        names, header = [str(column + 1) for column in range(len(sample[0]))], None
+    else:
+        names, header, head = [cell.strip() for cell in sample[start]], sample[start], head[start + 1 :]
+        names = [cell or str(column + 1) for column, cell in enumerate(names)]
+    body = _checked(f"{name}, {unit}", itertools.chain(head, rows), header, len(names))
+    return Table(name, names, frames_of(body), unit)
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _has_header(place: str, sample: list[list[str]]) -> bool:
+    """Whether a first row without familiar names is a header, judged by the columns below it."""
+    first, below = sample[0], [row for row in sample[1:] if len(row) == len(sample[0])]
+    odd_one_out = False
+    for column, cell in enumerate(first):
+        values = [class_name(row[column]) for row in below if row[column].strip()]
+        if not values or not cell.strip():
+            continue
+        numeric = all(map(is_number, values))
+        if class_name(cell) in values or (numeric and is_number(cell)):
+            return False
+        odd_one_out |= numeric or len(set(values)) <= len(values) / 2
+    wordy = any(len(cell.split()) > 3 or len(cell) > 40 for cell in first)
+    if odd_one_out != wordy:
+        if odd_one_out:
+            log.info(f"{place} is taken as the header (--no-header if it is data): {listed(first)}.")
+        return odd_one_out
+    raise InputError(f"{place} could be a header or data: {listed(first)}. Give --header or --no-header.")
+
+
+def _checked(place: str, rows: Iterator[Row], header: list[str] | None, width: int) -> Iterator[Row]:
+    for number, size, cells in rows:
+        if len(cells) != width:
+            lacking = len(cells) < width and (header is None or not is_blank(header[len(cells) :]))
+            if lacking or not is_blank(cells[width:]):
+                raise InputError(
+                    f"{place} {number} has {len(cells)} field(s) where {width} are expected: "
+                    f"{listed(cells, 4)}. Fill in what is missing, put double quotes around a field that "
+                    "holds the separator, or check --separator."
+                )
+            cells = [*cells, *[""] * width][:width]  # they differ by separators at the end of a line
+        if cells == header and width > 1:
+            log.warning(f"{place} {number} repeats the header, and is skipped.")
+        else:
+            yield number, size, cells

@@ -1,0 +1,95 @@
+"""JSON Lines and JSON arrays: an object per row."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.data.files import byte_blocks, codec, undecodable
+from seqlabel.data.limits import check_whole_file
+from seqlabel.data.table import Table, batched, frames_of, shown
+from seqlabel.errors import InputError
+
+Record = tuple[int, int, Any]  # its place, its size in characters, its value
+
+# Numbers keep their spelling, so that the labels 1.1 and 1.10 stay apart and long ids stay exact.
+DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant={"NaN": None}.get, strict=False)
+
+
+def json_lines_table(name: str, lines: Iterable[str]) -> Table:
+    records = (
+        (number, len(line), _decoded(name, line.rstrip("\r\n"), number))
+        for number, line in enumerate(lines, 1)
+        if not line.isspace()
+    )
+    return records_table(name, records, "line")
+
+
+def json_table(path: Path, settings: ReadingSettings) -> Table | None:
+    """The table of a JSON array, or None if the file is JSON Lines under that name."""
+    name, data = str(path), bytearray()
+    blocks = byte_blocks(path)
+    data += next(blocks, b"")
+    if re.match(r"\s*\{.*\}\s*[\r\n]\{", data.decode(codec(settings.encoding), "ignore")):
+        return None
+    for block in blocks:
+        data += block
+        check_whole_file(name, len(data))
+    try:
+        items = _decoded(name, data.decode(codec(settings.encoding)).rstrip() or "[]", 1)
+    except UnicodeError as error:
+        raise undecodable(name, error, settings.encoding) from error
+    if isinstance(items, dict):  # an array wrapped as {"data": [...]}, or a lone row
+        arrays = [value for value in items.values() if isinstance(value, list) and value]
+        arrays = [array for array in arrays if isinstance(array[0], dict)]
+        items = arrays[0] if len(arrays) == 1 else [items] if _is_row(items) else None
+    if not isinstance(items, list):
+        raise InputError(f'{name} must hold one array of rows, like [{{"text": "...", "label": "..."}}].')
+    size = len(data) // max(len(items), 1)
+    return records_table(name, ((number, size, item) for number, item in enumerate(items, 1)), "item")
+
+
+def records_table(name: str, records: Iterator[Record], unit: str) -> Table:
+    """The columns are the keys in the first rows. Those of a nested object are named outer.inner."""
+    rows = ((place, size, _flattened(f"{name}, {unit}", place, value)) for place, size, value in records)
+    rows = (row for row in rows if row[2])
+    head = next(batched(rows), [])
+    names = list(dict.fromkeys(key for _, _, row in head for key in row))
+    if len(names) > 1000:
+        raise InputError(
+            f"{name} has over 1,000 different keys. Each row must be an object with the same keys."
+        )
+    cells = ((place, size, list(map(row.get, names))) for place, size, row in itertools.chain(head, rows))
+    return Table(name, names, frames_of(cells), unit)
+
+
+def _is_row(value: dict[str, Any]) -> bool:
+    return any(isinstance(item, str) for item in value.values())
+
+
+def _decoded(name: str, text: str, line: int) -> Any:
+    try:
+        return DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{name}, line {line + error.lineno - 1} is not valid JSON: {error.msg} at character "
+            f"{error.colno}, {shown(text[error.pos :])}. Mend it, or give --format if the file is of another kind."
+        ) from error
+    except RecursionError:
+        raise InputError(f"{name}, line {line} nests too deeply to be a row of data.") from None
+
+
+def _flattened(unit: str, place: int, value: Any) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"text": value}
+    if not isinstance(value, dict):
+        raise InputError(f'{unit} {place} is not an object like {{"text": "...", "label": "..."}}.')
+    if dict not in map(type, value.values()):
+        return value
+    row = {}
+    for outer, item in value.items():
+        row |= {f"{outer}.{k}": v for k, v in item.items()} if isinstance(item, dict) else {outer: item}
+    return row

@@ -1,0 +1,88 @@
+"""Reading a SOURCE: a file, a folder, or PREFIX:NAME."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.data.assemble import labelled_corpus, unlabelled_chunks
+from seqlabel.data.corpus import Corpus
+from seqlabel.data.examples import example_parts
+from seqlabel.data.files import line_blocks, standard_input_blocks
+from seqlabel.data.folders import folder_table, parts_in
+from seqlabel.data.formats import file_table, lines_table
+from seqlabel.data.table import Parts, Table
+from seqlabel.errors import InputError, did_you_mean
+
+log = logging.getLogger(__name__)
+
+PREFIXES: dict[str, Callable[[str, ReadingSettings], Parts]] = {
+    "example": example_parts,
+}
+DEFAULTS = ReadingSettings()
+
+
+def read(source: str | Path, settings: ReadingSettings = DEFAULTS, *, part: str = "train") -> Corpus:
+    """A source's labelled rows. If it has parts: the named one, or all of them under `pool_parts`."""
+    parts = _chosen(source, _parts(source, settings, labelled=True), part, settings)
+    return labelled_corpus(str(source), (table() for table in parts.values()), settings)
+
+
+def read_parts(source: str | Path, settings: ReadingSettings = DEFAULTS) -> dict[str, Corpus]:
+    """A corpus for "train" and, if the source has them and they aren't pooled, "validation" and "test"."""
+    parts = _parts(source, settings, labelled=True)
+    if len(parts) == 1 or settings.pool_parts:
+        return {"train": labelled_corpus(str(source), (table() for table in parts.values()), settings)}
+    corpora = {
+        part: labelled_corpus(f"{source} ({part})", [table()], settings) for part, table in parts.items()
+    }
+    if any(corpus.multi_label for corpus in corpora.values()):
+        return {part: corpus.as_multi_label() for part, corpus in corpora.items()}
+    return corpora
+
+
+def stream(source: str | Path | None, settings: ReadingSettings = DEFAULTS) -> Iterator[Corpus]:
+    """Every row of a source, or every line of standard input, unlabelled and unfiltered, in chunks."""
+    if source is None or source == "-":
+        name = "standard input"
+        tables = iter([lines_table(name, line_blocks(name, standard_input_blocks(), settings.encoding))])
+    else:
+        parts = _chosen(source, _parts(source, settings, labelled=False), "test", settings)
+        tables = (table() for table in parts.values())
+    return unlabelled_chunks(tables, settings)
+
+
+def _parts(source: str | Path, settings: ReadingSettings, labelled: bool) -> Parts:
+    prefix, colon, name = str(source).partition(":")
+    if colon and prefix in PREFIXES:
+        return PREFIXES[prefix](name, settings)
+    path = Path(source).expanduser()
+    try:
+        if not source or not path.exists():
+            raise InputError(f"There is no file or folder {str(source)!r}.{_hint(str(source), path)}")
+    except OSError as error:
+        raise InputError(f"{str(source)[:200]!r} can't be read: {error.strerror}.") from error
+    paths = (parts_in(path) if path.is_dir() else {}) or {"train": path}
+    return {part: partial(_table, path, settings, labelled) for part, path in paths.items()}
+
+
+def _table(path: Path, settings: ReadingSettings, labelled: bool) -> Table:
+    return (folder_table if path.is_dir() else file_table)(path, settings, labelled)
+
+
+def _chosen(source: str | Path, parts: Parts, part: str, settings: ReadingSettings) -> Parts:
+    if len(parts) == 1 or settings.pool_parts:
+        return parts
+    if part not in parts:
+        raise InputError(f"{source} has no {part} part, only {', '.join(parts)}. Name the one to read.")
+    log.info(f"{source} has the parts {', '.join(parts)}; reading {part}.")
+    return {part: parts[part]}
+
+
+def _hint(source: str, path: Path) -> str:
+    if "://" in source:
+        return " Download it first."
+    if ":" in source:
+        return f" Named sources start with {' or '.join(prefix + ':' for prefix in PREFIXES)}."
+    return did_you_mean(path.name, [entry.name for entry in path.parent.glob("*")])

@@ -1,0 +1,123 @@
+"""What every reader returns: named columns of text, a frame of rows at a time."""
+
+import itertools
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from seqlabel.data.limits import CHUNK, CHUNK_ROWS
+from seqlabel.errors import InputError
+
+log = logging.getLogger(__name__)
+
+PLACE = "place"  # the last column of a frame: where each row stands in its source
+NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+
+
+@dataclass
+class Table:
+    """Column i of each frame is `names[i]`, and holds text or lists of text."""
+
+    name: str
+    names: Sequence[str]
+    frames: Iterator[pl.DataFrame]
+    unit: str = "line"
+    fixed: bool = False  # the format says that the text is first and the label, if any, second
+    lone_labels_are_single: bool = False  # lists of one label each don't make it multi-label
+
+    def place(self, frame: pl.DataFrame, rows: pl.Series) -> str:
+        """The place of the first marked row, for a message."""
+        return f"{self.name}, {self.unit} {frame[PLACE].filter(rows)[0]}"
+
+    def strings(self, frame: pl.DataFrame, column: int) -> pl.Series:
+        """A column as plain text: a list is joined by spaces, and a missing value is empty."""
+        values = frame.to_series(column)
+        return (values.list.join(" ") if values.dtype == pl.List else values).fill_null("")
+
+    def numbers(self, frame: pl.DataFrame, column: int, flag: str) -> pl.Series:
+        """A column as numbers, null where it is empty."""
+        values = self.strings(frame, column).str.strip_chars()
+        numbers = as_numbers(values)
+        if (bad := numbers.is_null() & (values != "")).any():
+            raise InputError(
+                f"{self.place(frame, bad)}: {flag} needs a number in column {self.names[column]!r}, "
+                f"but it holds {shown(values.filter(bad)[0])}. Write numbers like 1234.5."
+            )
+        return numbers
+
+
+Parts = dict[str, Callable[[], Table]]  # how to open "train", "validation" or "test"
+
+
+def as_numbers(values: pl.Series) -> pl.Series:
+    return values.str.strip_chars().cast(pl.Float64, strict=False).fill_nan(None)
+
+
+def shown(value: str) -> str:
+    """A user's text as it appears in a message: short, and with control characters escaped."""
+    return repr(value if len(value) <= 40 else value[:40] + "...")
+
+
+def listed(values: Sequence[str], most: int = 50) -> str:
+    return ", ".join(map(shown, values[:most])) + (", ..." if len(values) > most else "")
+
+
+def cell(value: Any) -> str | None:
+    """A Python value as a file would spell it; None if it is missing."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if value is None or type(value).__name__ in ("NAType", "NaTType") or value != value:
+        return None
+    return str(value)
+
+
+def column_of(values: Sequence[Any]) -> pl.Series:
+    """Python values as a column of text, or of lists of text if any is a list."""
+    kinds = set(map(type, values))
+    if list in kinds:
+        lists = [value if isinstance(value, list) or value is None else [value] for value in values]
+        items = column_of([cell(item) for value in lists for item in value or ()]).to_list()
+        rest = iter(items)
+        lists = [value and list(itertools.islice(rest, len(value))) for value in lists]
+        return pl.Series(lists, dtype=pl.List(pl.String))
+    if kinds != {str}:
+        values = [cell(value) for value in values]
+    try:
+        return pl.Series(values, dtype=pl.String)
+    except UnicodeEncodeError:
+        log.warning("Some texts hold half of a UTF-16 surrogate pair, which is read as U+FFFD.")
+        whole = [
+            text and text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for text in values
+        ]
+        return pl.Series(whole, dtype=pl.String)
+
+
+def frame_of(columns: Iterable[pl.Series], places: Any) -> pl.DataFrame:
+    return pl.DataFrame({**{str(i): column for i, column in enumerate(columns)}, PLACE: pl.Series(places)})
+
+
+def frames_of(rows: Iterable[tuple[int | str, int, Sequence[Any]]]) -> Iterator[pl.DataFrame]:
+    """Gather rows, given as (place, size in characters, cells), into frames of bounded size."""
+    for batch in batched(rows):
+        places, _, cells = zip(*batch, strict=True)
+        yield frame_of(map(column_of, zip(*cells, strict=True)), places)
+
+
+def batched(rows: Iterable[tuple[Any, int, Any]]) -> Iterator[list[tuple[Any, int, Any]]]:
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += row[1]
+        if size >= CHUNK or len(batch) >= CHUNK_ROWS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
