@@ -11,6 +11,7 @@ from seqlabel.analysis.ranking import Mask, Scores, at_least
 MAX_TEMPERATURE = 20.0  # and its inverse is the least
 EVIDENCE = 1.92  # nats: the gain in log likelihood that one fitted number reaches by chance 5% of the time
 MIN_POSITIVES = 5  # a threshold tuned on fewer would follow single rows
+MIN_F1 = 0.1  # a label that was not learned gets its best F1 by being given to most rows
 MAX_CELLS = 2_000_000  # rows × classes; more would not move a single fitted number
 
 
@@ -45,7 +46,7 @@ def tune_thresholds(
 ) -> Float[np.ndarray, " classes"]:
     """For each label, the threshold with the best F1.
 
-    Labels with too few positive rows share the one that is best for all labels pooled, or else 0.5.
+    Labels that are too rare, or were not learned, share the best one for all labels pooled, or else 0.5.
     """
     shared = _best_cut(targets.ravel(), probabilities.ravel(), fallback=0.5)
     return np.array([_best_cut(*label, shared) for label in zip(targets.T, probabilities.T, strict=True)])
@@ -74,7 +75,9 @@ def _best_cut(truth: Mask, scores: Scores, fallback: float) -> float:
     if len(positives) < MIN_POSITIVES:
         return fallback
     accepted = at_least(everything, positives)
-    best = np.argmax(at_least(positives, positives) / (accepted + len(positives)))  # half of F1
+    f1 = 2 * at_least(positives, positives) / (accepted + len(positives))
+    if f1[best := f1.argmax()] < MIN_F1:
+        return fallback
     # Halfway down to the first row refused, so that the last row accepted is not on the edge.
     refused = len(everything) - accepted[best]
     return (float(positives[best]) + (float(everything[refused - 1]) if refused else 0.0)) / 2

@@ -22,7 +22,9 @@ def shorten(text: str, limit: int) -> str:
 
 
 def percent(value: float | None) -> str:
-    return UNDEFINED if value is None else f"{value:.1%}"
+    if value is None:
+        return UNDEFINED
+    return f"{value:.1%}" if not 0.9995 <= value < 1 else ">99.9%"  # only what is perfect reads as 100%
 
 
 def decimal(value: float | None) -> str:

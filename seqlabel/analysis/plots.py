@@ -58,10 +58,10 @@ def chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argume
         with matplotlib.rc_context(STYLE):
             figure = Figure(figsize=(WIDTH, HEIGHT))
             # Fixed margins and label positions: fitting them would lay every chart out twice.
-            axes = figure.add_axes((0.175, 0.16, 0.785, 0.81))
+            axes = figure.add_axes((0.19, 0.16, 0.77, 0.81))
             axes.xaxis.set_label_coords(0.5, -0.125)
-            axes.yaxis.set_label_coords(-0.175, 0.5)
-            axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+            axes.yaxis.set_label_coords(-0.195, 0.5)
+            axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
             draw(axes, *args, **kwargs)
             FigureCanvasSVG(figure).print_svg(file := io.StringIO())
         body = re.sub(r' id="(?:\w|\.)+_\d+"', "", file.getvalue().partition("</metadata>")[2])

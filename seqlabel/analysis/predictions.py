@@ -44,7 +44,7 @@ def write_predictions(
     csv = format == "csv" or submission is not None
     rows, started, defused = 0, False, 0
     for probabilities, ids in chunks:
-        kept = [] if ids is None else [(column.name, column) for column in ids]
+        kept = [] if ids is None else [(column.name, column.alias("")) for column in ids]
         if csv:
             columns = _csv_columns(probabilities, kept, classes, thresholds, top_k, submission)
             text, changed = _csv(columns, header=not started)
@@ -56,7 +56,7 @@ def write_predictions(
         rows, started = rows + len(probabilities), True
     if defused:
         log.warning(
-            "Put a ' before %d CSV cells that a spreadsheet would run as formulas. JSON Lines keeps them exact.",
+            "Put a ' before %d cells that a spreadsheet would run as formulas. JSON Lines keeps them exact.",
             defused,
         )
     if csv and not started:  # a table without rows still has its header

@@ -19,8 +19,8 @@ Explain = Callable[[list[str]], Sequence[Explanation]]
 
 CURVE_POINTS = 201
 MATRIX_CLASSES = 100  # a larger confusion matrix is cut to the classes most often confused
-CONFUSIONS = 12
-MISTAKES = 12
+CONFUSIONS = 10
+MISTAKES = 10
 MISTAKE_CHARACTERS = 500
 MISTAKE_TOKENS = 90
 
@@ -140,7 +140,8 @@ def _mistakes(
         confidence = (abs(probabilities - targets) * (decisions != targets)).max(axis=1)
 
     def names(labels: np.ndarray) -> list[str]:
-        return [classes[number] for number in (np.flatnonzero(labels) if labels.ndim else [labels])]
+        numbers = np.flatnonzero(labels) if labels.ndim else labels.ravel()
+        return [classes[number] for number in numbers.tolist()]
 
     rows = np.flatnonzero(wrong)
     return [

@@ -55,6 +55,11 @@ def test_rare_labels_borrow_the_pooled_threshold():
     np.testing.assert_allclose(tune_thresholds(truth[:2], scores[:2]), 0.5)
 
 
+def test_a_label_that_was_not_learned_is_not_given_to_every_row():
+    truth = np.arange(1000)[:, None] < 10
+    assert tune_thresholds(truth, np.full((1000, 1), 0.01)) == 0.5
+
+
 def test_blending_averages_logits():
     a, b = np.random.default_rng(0).uniform(0.01, 0.99, (2, 5, 3))
     np.testing.assert_allclose(blend(a, b, 0.3, True), expit(0.3 * logit(a) + 0.7 * logit(b)))
