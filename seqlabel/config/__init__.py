@@ -1,0 +1,1 @@
+"""Settings: frozen dataclasses from which flags, recipe keys and keyword arguments are made."""

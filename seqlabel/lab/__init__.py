@@ -1,0 +1,1 @@
+"""Tools for studying cells: check, compare, time and look inside."""

@@ -1,0 +1,1 @@
+"""Arrays to arrays: the scan, the encoder, pooling and the whole network."""

@@ -1,0 +1,42 @@
+"""The simple recurrent unit."""
+
+import jax.numpy as jnp
+from flax import nnx
+from jax.nn import sigmoid
+from jaxtyping import Array, Float
+
+from seqlabel.cells.base import Blocks, Cell, State, glorot
+
+
+class SRU(Cell):
+    """Lei et al., 2018. Each unit sees only its own past, so there is no W′.
+
+    f = σ(X_i W_f + v_f C_{i-1} + b_f)
+    r = σ(X_i W_r + v_r C_{i-1} + b_r)
+    C_i = f C_{i-1} + (1 - f) X_i W_c
+    O_i = r C_i + (1 - r) X_i
+
+    The last X_i is projected where its width is not the hidden size.
+    """
+
+    blocks = 3
+    recurrent_blocks = 0
+    states = ("h", "c")
+
+    def __init__(self, inputs: int, hidden: int, rngs: nnx.Rngs) -> None:
+        super().__init__(inputs, hidden, rngs)
+        self.v = nnx.Param(glorot(rngs.params(), (2, hidden)))
+        self.W_skip = nnx.Param(glorot(rngs.params(), (inputs, hidden))) if inputs != hidden else None
+
+    def initial_bias(self) -> Float[Array, " blocks"]:
+        return jnp.zeros(2 * self.hidden)  # for the two gates only
+
+    def project(self, x: Float[Array, "*rows inputs"]) -> Blocks:
+        skip = x if self.W_skip is None else self.dot(x, self.W_skip)
+        return jnp.concatenate([self.dot(x, self.W) + jnp.pad(self.b[...], (0, self.hidden)), skip], axis=-1)
+
+    def step(self, state: State, xw: Blocks, hw: Blocks) -> State:
+        xf, xr, xc, x = jnp.split(xw, 4, axis=-1)
+        f, r = sigmoid(xf + self.v[0] * state[1]), sigmoid(xr + self.v[1] * state[1])
+        c = f * state[1] + (1 - f) * xc
+        return r * c + (1 - r) * x, c

@@ -1,0 +1,47 @@
+"""The arrays that pass between the layers. Time is always the first axis.
+
+time     positions in the longest text of the batch; shorter texts are padded at the end
+batch    texts
+words    distinct tokens in the batch
+pieces   embedding rows that make up one token
+inputs   width of a layer's input
+hidden   width of a cell's state
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, Shaped
+
+Mask = Bool[Array, "time batch"]  # true at a real token
+Outputs = Float[Array, "time batch _"]
+
+# Whether a step's new state is taken, for each text or each unit; a fraction takes that share of it.
+Update = Shaped[Array, "time batch _"]
+
+
+class Tokens(NamedTuple):
+    """A batch of texts with its own small vocabulary, in which word 0 is the padding."""
+
+    words: Int[Array | np.ndarray, "words pieces"]  # rows of the embedding table; 0 fills up
+    ids: Int[Array | np.ndarray, "time batch"]  # places in `words`
+    lengths: Int[Array | np.ndarray, " batch"]
+
+    @property
+    def mask(self) -> Mask:
+        return jnp.arange(len(self.ids))[:, None] < self.lengths
+
+
+class Lookup(NamedTuple):
+    """The sequence `table[ids]`, not spelled out, so that work on a word is done once per batch."""
+
+    table: Float[Array, "words inputs"]
+    ids: Int[Array | np.ndarray, "time batch"]
+
+
+Sequence = Float[Array, "time batch inputs"] | Lookup
+
+
+def spell_out(x: Sequence) -> Float[Array, "time batch inputs"]:
+    return x.table[x.ids] if isinstance(x, Lookup) else x

@@ -1,0 +1,35 @@
+"""A network without recurrence, on the set of tokens or n-grams in a text."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from seqlabel.cells.base import glorot
+from seqlabel.config.model import ModelSettings
+from seqlabel.nn.arrays import Lookup, Mask, Tokens
+from seqlabel.nn.model import Head, Network
+from seqlabel.nn.pooling import Pooled
+
+
+class Features(nnx.Module):
+    """The first dense layer's weights. Only the rows of the batch's own features are ever read."""
+
+    def __init__(self, features: int, width: int, rngs: nnx.Rngs) -> None:
+        self.weights = nnx.Param(glorot(rngs.params(), (features, width)))
+        self.bias = nnx.Param(jnp.zeros(width))
+
+    def __call__(self, tokens: Tokens) -> Lookup:
+        return Lookup(self.weights[tokens.words[:, 0] - 1], tokens.ids)  # the padding has no row
+
+
+class BagNetwork(Network):
+    """relu(X W + b) and a head, where X is 1 for each feature that a text has."""
+
+    def __init__(self, vocabulary: int, outputs: int, settings: ModelSettings, rngs: nnx.Rngs) -> None:
+        self.embedding = Features(vocabulary - 1, settings.hidden, rngs)  # type: ignore[assignment]
+        self.head = Head(settings.hidden, outputs, settings, rngs)
+
+    def pool(self, x: Lookup, mask: Mask, rngs: nnx.Rngs | None = None) -> Pooled:
+        texts = jnp.arange(mask.shape[1])
+        present = jnp.zeros((len(texts), len(x.table))).at[texts, x.ids].max(mask.astype(float))
+        return jax.nn.relu(present @ x.table + self.embedding.bias[...])

@@ -1,0 +1,77 @@
+"""The whole network: embedding, encoder, pooling and a dense head."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from seqlabel.cells.base import Cell, glorot
+from seqlabel.config.model import ModelSettings
+from seqlabel.nn.arrays import Lookup, Mask, Tokens
+from seqlabel.nn.dropout import drop_inputs, dropout
+from seqlabel.nn.encoder import Encoder
+from seqlabel.nn.pooling import Convolution, Pooled, Pooling
+
+Logits = Float[Array, "batch outputs"]
+
+
+class Embedding(nnx.Module):
+    """A vector for each word: its own row, plus the rows of its character n-grams if it has any."""
+
+    def __init__(self, vocabulary: int, width: int, rngs: nnx.Rngs) -> None:
+        self.table = nnx.Param(
+            jax.random.uniform(rngs.params(), (vocabulary, width), minval=-0.05, maxval=0.05)
+        )
+
+    def __call__(self, tokens: Tokens) -> Lookup:
+        used = tokens.words > 0
+        # Dividing by the root keeps the n-grams' sum about as long as one row, however many there are.
+        weights = (
+            (used / jnp.sqrt(jnp.maximum(used[:, 1:].sum(axis=1, keepdims=True), 1))).at[:, 0].set(used[:, 0])
+        )
+        return Lookup((self.table[tokens.words] * weights[..., None]).sum(axis=1), tokens.ids)
+
+
+class Head(nnx.Module):
+    """Dense ReLU layers, then one logit for two classes and otherwise one for each class."""
+
+    def __init__(self, inputs: int, outputs: int, settings: ModelSettings, rngs: nnx.Rngs) -> None:
+        self.rate = settings.dropout
+        widths = itertools.pairwise([inputs, *settings.head, outputs])
+        self.layers = nnx.List(nnx.Linear(a, b, kernel_init=glorot, rngs=rngs) for a, b in widths)
+
+    def __call__(self, x: Pooled, rngs: nnx.Rngs | None = None) -> Logits:
+        for layer in self.layers[:-1]:
+            x = jax.nn.relu(layer(dropout(x, self.rate, rngs)))
+        return self.layers[-1](dropout(x, self.rate, rngs))
+
+
+class Network(nnx.Module):
+    """Tokens to logits. Dropout is on when `rngs` is given."""
+
+    def __init__(
+        self, cell: type[Cell], vocabulary: int, outputs: int, settings: ModelSettings, rngs: nnx.Rngs
+    ) -> None:
+        self.settings = settings
+        self.embedding = Embedding(vocabulary, settings.embedding, rngs)
+        self.encoder = Encoder(cell, settings.embedding, settings, rngs)
+        if settings.convolution:
+            self.convolution = Convolution(
+                self.encoder.width, settings.convolution, settings.convolution_width, rngs
+            )
+        self.pooling = Pooling(settings.pooling, settings.convolution or self.encoder.width, rngs)
+        self.head = Head(self.pooling.width, outputs, settings, rngs)
+
+    def __call__(self, tokens: Tokens, rngs: nnx.Rngs | None = None) -> Logits:
+        return self.head(self.pool(self.embedding(tokens), tokens.mask, rngs), rngs)
+
+    def pool(self, x: Lookup, mask: Mask, rngs: nnx.Rngs | None = None) -> Pooled:
+        """One vector for each embedded text."""
+        outputs, last, _ = self.encoder(drop_inputs(x, self.settings, rngs), mask, rngs=rngs)
+        if self.settings.pooling == "last":
+            return last
+        if self.settings.convolution:
+            outputs, mask = self.convolution(outputs, mask)
+        return self.pooling(outputs, mask)

@@ -1,0 +1,178 @@
+"""The same recurrence as `scan`, arranged for a CPU's caches. It needs only the cell's `step`.
+
+- A `Lookup` is projected once for each distinct word, not once for each position.
+- Time is cut into chunks. A chunk's `xw` is made just before it is used, and its share of the weights'
+  gradients is summed just after, so neither makes a round trip through main memory.
+- The backward pass keeps each step's state and `hw`, and gets the rest from `jax.vjp` of the step.
+  With `recompute` it keeps one state for each chunk and runs the chunk again.
+- Chunks after the longest text are skipped, so one compiled shape serves many lengths. Outputs at the
+  padding are therefore finite, but otherwise arbitrary.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
+from jaxtyping import Array, PyTree
+
+from seqlabel.cells.base import Blocks, Cell, State
+from seqlabel.nn.arrays import Lookup, Outputs, Sequence, Update
+from seqlabel.nn.scan import masked_step
+
+CHUNK = 8  # steps; makes the products of a small batch large enough to be efficient
+LARGE_STEP = 40_000  # numbers in one step's `xw`, from which a single step fills the cache
+RECOMPUTED_CHUNK = 32
+
+
+class Plan(NamedTuple):
+    reverse: bool
+    recompute: bool
+
+
+class Chunks(NamedTuple):
+    """A layer's input, with time split into (chunk, step)."""
+
+    source: Array  # the inputs themselves or, with `ids`, each word's `xw`
+    ids: Array | None
+    update: Array
+
+    def count(self) -> Array:
+        """The number of chunks up to the last real token."""
+        return jnp.max(jnp.where(self.update.any(axis=(1, 2, 3)), jnp.arange(len(self.update)) + 1, 0))
+
+    def xw(self, cell: Cell, chunk: Array) -> Blocks:
+        if self.ids is None:
+            return _project(cell, self.source[chunk])
+        return self.source.at[self.ids[chunk]].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def tuned_scan(
+    cell: Cell, x: Sequence, update: Update, state: State, reverse: bool, recompute: bool = False
+) -> tuple[Outputs, State]:
+    time, batch = update.shape[:2]
+    large = batch * cell.blocks * cell.hidden >= LARGE_STEP
+    steps = RECOMPUTED_CHUNK if recompute else 1 if large else CHUNK
+
+    def split(array: Any) -> Array:
+        padded = jnp.pad(array, [(0, -time % steps)] + [(0, 0)] * (array.ndim - 1))
+        return padded.reshape(-1, steps, *array.shape[1:])
+
+    if isinstance(x, Lookup):
+        chunks = Chunks(cell.project(x.table), split(x.ids), split(update))
+    else:
+        chunks = Chunks(split(x), None, split(update))
+    outputs, state = _run(Plan(reverse, recompute), cell, chunks, state)
+    return outputs.reshape(-1, *outputs.shape[2:])[:time], state
+
+
+def _project(cell: Cell, x: Array) -> Blocks:
+    return cell.project(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
+
+
+def _put(buffers: PyTree, values: PyTree, chunk: Array) -> PyTree:
+    put = functools.partial(lax.dynamic_update_index_in_dim, index=chunk, axis=0)
+    return jax.tree.map(put, buffers, values)
+
+
+def _get(buffers: PyTree, chunk: Array) -> PyTree:
+    return jax.tree.map(lambda buffer: buffer[chunk], buffers)
+
+
+def _add(a: PyTree, b: PyTree) -> PyTree:
+    return jax.tree.map(jnp.add, a, b)
+
+
+def _forward_chunk(plan: Plan, cell: Cell, state: State, xw: Blocks, update: Array) -> tuple[State, PyTree]:
+    """The state after one chunk, its outputs, and the state and `hw` that each step started from."""
+
+    def advance(state: State, position: tuple[Blocks, Array]) -> tuple[State, PyTree]:
+        hw = cell.recur(state[0])
+        after = masked_step(cell, state, position[0], hw, position[1])
+        return after, (after[0], (state, hw))
+
+    return lax.scan(advance, state, (xw, update), reverse=plan.reverse)
+
+
+def _forward(plan: Plan, cell: Cell, chunks: Chunks, state: State) -> tuple[tuple[Outputs, State], PyTree]:
+    count = chunks.count()
+
+    def place(turn: Any) -> Array:
+        return count - 1 - turn if plan.reverse else jnp.asarray(turn)
+
+    def run_chunk(state: State, xw: Blocks, chunk: Array) -> tuple[State, PyTree]:
+        after, (outputs, steps) = _forward_chunk(plan, cell, state, xw, chunks.update[chunk])
+        return after, (outputs, state if plan.recompute else (steps, xw if chunks.ids is None else None))
+
+    def advance(turn: Array, carry: PyTree) -> PyTree:
+        state, xw, buffers = carry
+        state, results = run_chunk(state, xw, place(turn))
+        # Fetching one turn ahead keeps XLA from fusing the look-up into the gates, which is 4x slower.
+        return state, chunks.xw(cell, place(turn + 1)), _put(buffers, results, place(turn))
+
+    first = chunks.xw(cell, place(0))
+    _, shapes = jax.eval_shape(run_chunk, state, first, count)
+    buffers = jax.tree.map(lambda one: jnp.zeros((len(chunks.update), *one.shape), one.dtype), shapes)
+    state, _, (outputs, saved) = lax.fori_loop(0, count, advance, (state, first, buffers))
+    return (outputs, state), saved
+
+
+def _backward(plan: Plan, residuals: PyTree, cotangents: PyTree) -> tuple[Cell, Chunks, State]:
+    cell, chunks, saved = residuals
+    d_outputs, d_state = cotangents
+    d_outputs = None if isinstance(d_outputs, SymbolicZero) else d_outputs
+    d_state = tuple(jnp.zeros(d.shape, d.dtype) if isinstance(d, SymbolicZero) else d for d in d_state)
+    count = chunks.count()
+
+    def retreat_step(carry: tuple[State, Cell], position: PyTree) -> PyTree:
+        d_state, d_cell = carry
+        (state, hw), xw, update, d_output = position
+        if d_output is not None:
+            d_state = (d_state[0] + d_output, *d_state[1:])
+        _, pull = jax.vjp(functools.partial(masked_step, update=update), cell, state, xw, hw)
+        d_step, d_state, d_xw, d_hw = pull(d_state)
+        (d_h,) = jax.vjp(cell.recur, state[0])[1](d_hw)
+        return ((d_state[0] + d_h, *d_state[1:]), _add(d_cell, d_step)), (d_xw, d_hw)
+
+    def retreat(turn: Array, carry: PyTree) -> PyTree:
+        d_state, d_cell, d_source = carry
+        chunk = turn if plan.reverse else count - 1 - turn
+        update = chunks.update[chunk]
+        if plan.recompute:
+            xw = chunks.xw(cell, chunk)
+            _, (_, steps) = _forward_chunk(plan, cell, _get(saved, chunk), xw, update)
+        else:
+            steps, xw = _get(saved, chunk)
+            xw = chunks.xw(cell, chunk) if xw is None else xw
+        positions = (steps, xw, update, _get(d_outputs, chunk))
+        (d_state, d_cell), (d_xw, d_hw) = lax.scan(
+            retreat_step, (d_state, d_cell), positions, reverse=not plan.reverse
+        )
+        # Only the pull-backs of these products are used, so XLA drops the products themselves.
+        (d_recur,) = jax.vjp(lambda cell: cell.recur(steps[0][0]), cell)[1](d_hw)
+        d_cell = _add(d_cell, d_recur)
+        if chunks.ids is not None:
+            rows = d_source.at[chunks.ids[chunk]]
+            return d_state, d_cell, rows.add(d_xw, mode="promise_in_bounds", wrap_negative_indices=False)
+        d_project, d_x = jax.vjp(_project, cell, chunks.source[chunk])[1](d_xw)
+        return d_state, _add(d_cell, d_project), _put(d_source, d_x, chunk)
+
+    zeros = jax.tree.map(jnp.zeros_like, (cell, chunks.source))
+    d_state, d_cell, d_source = lax.fori_loop(0, count, retreat, (d_state, *zeros))
+    return d_cell, Chunks(d_source, None, None), d_state  # type: ignore[arg-type]
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _run(plan: Plan, cell: Cell, chunks: Chunks, state: State) -> tuple[Outputs, State]:
+    return _forward(plan, cell, chunks, state)[0]
+
+
+def _run_and_save(plan: Plan, *primals: PyTree) -> tuple[tuple[Outputs, State], PyTree]:
+    cell, chunks, state = custom_vjp_primal_tree_values(primals)
+    results, saved = _forward(plan, cell, chunks, state)
+    return results, (cell, chunks, saved)
+
+
+_run.defvjp(_run_and_save, _backward, symbolic_zeros=True)
