@@ -9,6 +9,7 @@ from seqlabel.errors import InputError
 MAX_ROWS = 10_000_000
 MAX_NGRAMS = 8
 
+_FOR_WORDS = ("token_pattern", "stop_words", "stem", "char_ngrams")
 # For each setting that can be out of place, the value at which it does nothing.
 _IDLE = {
     "tokenizer_file": None,
@@ -55,19 +56,19 @@ class TextSettings:
 
     def __post_init__(self) -> None:
         counting = ("min_count", "min_documents")
+        kind = f"with --tokens {self.tokens}"
         if self.tokens != "words":
-            self._refuse(f"with --tokens {self.tokens}", "token_pattern", "stop_words", "stem", "char_ngrams")
-            self._refuse(f"with --tokens {self.tokens}", "extra_vectors")
+            self._refuse(kind, *_FOR_WORDS)
         if self.tokens in ("bytes", "subwords"):
-            self._refuse(f"with --tokens {self.tokens}", *counting, "hashed", "ngrams")
+            self._refuse(kind, "hashed", "ngrams", *(() if self.vectors else counting))
         if self.tokens in ("bytes", "characters"):
-            self._refuse(f"with --tokens {self.tokens}", "vectors")
+            self._refuse(kind, "vectors", "tokenizer_file")
         if self.tokens == "bytes":
-            self._refuse("with --tokens bytes", "vocab_size", "drop_unknown")
-        if self.tokens != "subwords":
-            self._refuse("without --tokens subwords", "tokenizer_file")
+            self._refuse(kind, "vocab_size", "drop_unknown")
         if self.tokenizer_file:
-            self._refuse("with --tokenizer-file", "vocab_size", "vectors")
+            self._refuse(
+                "with --tokenizer-file", *_FOR_WORDS, *counting, "hashed", "ngrams", "vocab_size", "vectors"
+            )
         if self.hashed:
             self._refuse("with --hashed", *counting, "drop_unknown", "char_ngrams", "vectors")
         if self.drop_unknown:
@@ -87,11 +88,10 @@ class TextSettings:
                     f"{_flag(name)} must be from {least} to {most:,}, not {getattr(self, name):,}."
                 )
 
-    @property
-    def buckets(self) -> int:
-        """Embedding rows for character n-grams, which only single words of a counted vocabulary have."""
-        plain_words = self.tokens == "words" and self.ngrams == 1 and not (self.hashed or self.drop_unknown)
-        return self.char_ngrams if plain_words else 0
+    def for_given_subwords(self) -> "TextSettings":
+        """These settings once it is known that a file or a model supplies the sub-words."""
+        self._refuse("with a Hugging Face model, which brings its own sub-words", *_FOR_WORDS)
+        return dataclasses.replace(self, tokens="subwords")
 
     def _refuse(self, situation: str, *names: str) -> None:
         for name in names:

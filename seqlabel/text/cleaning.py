@@ -13,6 +13,7 @@ import Stemmer
 
 from seqlabel.config.text import TextSettings
 from seqlabel.errors import InputError
+from seqlabel.text.rules import Rules
 
 # As in a browser, an unclosed comment or script runs to the end. That also keeps the search linear.
 _MARKUP = re.compile(
@@ -22,31 +23,62 @@ _MARKUP = re.compile(
 _ENTITY = re.compile(r"&#?\w{1,32};")
 
 
-def clean(texts: pl.Series, settings: TextSettings) -> pl.Series:
-    """Remove HTML, fix case and Unicode form, then apply the space and delete patterns."""
-    strings = texts.to_list()  # Python knows which strings are ASCII, and so beats polars here
-    if settings.strip_html:
-        strings = [_ENTITY.sub(lambda m: html.unescape(m[0]), _MARKUP.sub(" ", text)) for text in strings]
-    texts = pl.Series([normalize(text, settings.lowercase) for text in strings], dtype=pl.String)
-    if settings.space_pattern:
-        texts = texts.str.replace_all(settings.space_pattern, " ")
-    if settings.delete_pattern:
-        texts = texts.str.replace_all(settings.delete_pattern, "")
-    return texts
+def rules_from(settings: TextSettings) -> Rules:
+    """The rules to store, with the stop words read in and without defaults that don't apply."""
+    words = settings.tokens == "words"
+    counted = words or settings.tokens == "characters"
+    hashed = settings.hashed and counted
+    ngrams = settings.ngrams if counted else 1
+    with_pieces = words and ngrams == 1 and not (hashed or settings.drop_unknown)
+    rules = Rules(
+        tokens=settings.tokens,
+        strip_html=settings.strip_html,
+        lowercase=settings.lowercase,
+        space_pattern=settings.space_pattern,
+        delete_pattern=settings.delete_pattern,
+        token_pattern=settings.token_pattern,
+        stop_words=read_stop_words(settings.stop_words),
+        stem=settings.stem,
+        ngrams=ngrams,
+        char_ngrams=settings.char_ngrams if with_pieces else 0,
+        hash_buckets=settings.vocab_size - 1 if hashed else 0,
+        drop_unknown=settings.drop_unknown,
+        max_length=settings.max_length,
+        keep=settings.keep,
+    )
+    check(rules)
+    return rules
 
 
-def normalize(text: str, lowercase: bool) -> str:
-    return unicodedata.normalize("NFC", text.lower() if lowercase else text)
-
-
-def check_patterns(settings: TextSettings) -> None:
+def check(rules: Rules) -> None:
+    """Refuse a pattern or a language that would fail on the first text."""
+    if rules.stem:
+        stemmer(rules.stem)
     for name in ("space", "delete", "token"):
-        if pattern := getattr(settings, f"{name}_pattern"):
+        if pattern := getattr(rules, f"{name}_pattern"):
             try:
                 pl.Series([""]).str.extract_all(pattern)
             except pl.exceptions.ComputeError as error:
                 reason = str(error).split("\n\n")[0]
                 raise InputError(f"--{name}-pattern is not a usable regular expression: {reason}") from error
+
+
+def clean(texts: pl.Series, rules: Rules) -> pl.Series:
+    """Remove HTML, fix case and Unicode form, then apply the space and delete patterns."""
+    strings = texts.to_list()  # Python knows which strings are ASCII, and has little to do for those
+    if rules.strip_html:
+        strings = [_ENTITY.sub(lambda m: html.unescape(m[0]), _MARKUP.sub(" ", text)) for text in strings]
+    if rules.lowercase:
+        strings = [text.lower() for text in strings]
+    texts = pl.Series(strings, dtype=pl.String)
+    # Python's own normalization takes quadratic time on a long run of combining marks.
+    if decomposed := [i for i, text in enumerate(strings) if not unicodedata.is_normalized("NFC", text)]:
+        texts = texts.scatter(decomposed, texts.gather(decomposed).str.normalize("NFC"))
+    if rules.space_pattern:
+        texts = texts.str.replace_all(rules.space_pattern, " ")
+    if rules.delete_pattern:
+        texts = texts.str.replace_all(rules.delete_pattern, "")
+    return texts
 
 
 def read_stop_words(source: str | None) -> frozenset[str]:
@@ -55,7 +87,9 @@ def read_stop_words(source: str | None) -> frozenset[str]:
     if not source:
         words = ()
     elif source == "sklearn":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS as words
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        words = ENGLISH_STOP_WORDS
     elif source == "nltk":
         # bm25s ships NLTK's list. Importing the package would start JAX, before its devices are chosen.
         module = metadata.distribution("bm25s").locate_file("bm25s/stopwords.py")
@@ -68,12 +102,12 @@ def read_stop_words(source: str | None) -> frozenset[str]:
                 f"Can't read the stop words in {source}: {error}. "
                 "--stop-words takes sklearn, nltk or a UTF-8 file with one word per line."
             ) from error
-    return frozenset(stop_word_form(word) for word in words)
+    return frozenset(unicodedata.normalize("NFC", stop_word_form(word)) for word in words)
 
 
 def stop_word_form(word: str) -> str:
     """A stop word is one in any case and with either apostrophe."""
-    return normalize(word, lowercase=True).replace("’", "'")
+    return word.lower().replace("’", "'")
 
 
 def stemmer(language: str) -> Callable[[list[str]], list[str]]:

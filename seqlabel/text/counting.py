@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
-from seqlabel.config.text import TextSettings
 from seqlabel.errors import InputError
 from seqlabel.text.encoded import Ragged
 from seqlabel.text.splitting import Split
@@ -20,7 +19,7 @@ _ESCAPE = 2**16 - 1
 class Census:
     """Numbers the types of all chunks, counts them, and keeps the tokens as those numbers."""
 
-    def __init__(self, splits: Iterable[Split], settings: TextSettings) -> None:
+    def __init__(self, splits: Iterable[Split], min_count: int = 1, min_documents: int = 1) -> None:
         self._held: deque[tuple[Ragged, np.ndarray]] = deque()
         categories = pl.Categories.random()
         coded = pl.Series(dtype=pl.Categorical(categories))  # the numbering lasts while some series uses it
@@ -32,19 +31,21 @@ class Census:
             if needed > MAX_TYPES:
                 raise InputError(f"The texts hold over {MAX_TYPES:,} distinct tokens. Use --hashed.")
             if needed > len(counts):
-                counts, documents = (np.pad(tally, (0, needed)) for tally in (counts, documents))
+                counts, documents = (
+                    np.append(tally, np.zeros(needed, np.int64)) for tally in (counts, documents)
+                )
             np.add.at(counts, numbers, np.bincount(tokens.values, minlength=len(types)))
             tokens = tokens._replace(values=numbers[tokens.values])
-            if settings.min_documents > 1:
+            if min_documents > 1:
                 text = np.repeat(np.arange(len(tokens.lengths)), tokens.lengths)
                 np.add.at(documents, pl.Series(text * needed + tokens.values).unique().to_numpy() % needed, 1)
             self._hold(tokens)
 
         self.types = categories.to_series()
         self.counts = counts[: len(self.types)]
-        self.is_common = self.counts >= settings.min_count
-        if settings.min_documents > 1:
-            self.is_common &= documents[: len(self.types)] >= settings.min_documents
+        self.is_common = self.counts >= min_count
+        if min_documents > 1:
+            self.is_common &= documents[: len(self.types)] >= min_documents
 
     def ranked(self, limit: int, common_only: bool) -> Int[np.ndarray, " types"]:
         """The numbers of the most frequent types, common ones first. Ties go by spelling, not text order."""
@@ -52,6 +53,10 @@ class Census:
         table = table.with_row_index().filter(self.is_common if common_only else self.counts > 0)
         order = ["rare", "count", "type"]
         return table.bottom_k(limit, by=order).sort(order)["index"].to_numpy()
+
+    def share(self, chosen: Bool[np.ndarray, " types"]) -> float:
+        """The share of all tokens that are of the chosen types."""
+        return float(self.counts[chosen].sum() / max(self.counts.sum(), 1))
 
     def _hold(self, tokens: Ragged) -> None:
         # Frequent types turn up early and get small numbers, so two bytes do for most tokens.

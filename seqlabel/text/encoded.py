@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, Integer
 
-from seqlabel.config.text import TextSettings
+from seqlabel.text.rules import Rules
 
 PADDING = 0
 UNKNOWN = 1
@@ -37,7 +37,7 @@ class Encoded:
     @property
     def cut_share(self) -> float:
         """The share of texts that were longer than max_length."""
-        return np.count_nonzero(self.full_lengths > self.lengths) / max(len(self), 1)
+        return int(np.count_nonzero(self.full_lengths > self.lengths)) / max(len(self), 1)
 
 
 class Ragged(NamedTuple):
@@ -51,12 +51,12 @@ class Ragged(NamedTuple):
         removed_before_end = np.searchsorted(np.flatnonzero(~wanted), self.lengths.cumsum())
         return Ragged(self.values[wanted], self.lengths - np.diff(removed_before_end, prepend=0), self.lost)
 
-    def cut(self, settings: TextSettings) -> "Ragged":
-        kept = np.minimum(self.lengths, settings.max_length)
+    def cut(self, rules: Rules) -> "Ragged":
+        kept = np.minimum(self.lengths, rules.max_length)
         lost = self.lengths - kept
         if not lost.any():
             return self
-        is_kept = [True, False] if settings.keep == "first" else [False, True]
+        is_kept = [True, False] if rules.keep == "first" else [False, True]
         runs = np.stack([kept if flag else lost for flag in is_kept], axis=1)
         return Ragged(self.values[np.repeat(np.tile(is_kept, len(kept)), runs.ravel())], kept, lost)
 

@@ -1,29 +1,31 @@
-"""Cleaned texts to tokens. A token is a number into a list of strings, so that later work is done per type."""
+"""Cleaned texts to tokens. A token is an index into a list of strings, so later work is done per type."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from jaxtyping import Integer
 
-from seqlabel.config.text import TextSettings
 from seqlabel.text.cleaning import stemmer, stop_word_form
 from seqlabel.text.encoded import Ragged
+from seqlabel.text.rules import Rules
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
-_JOINERS = r"\u200c\u200d"
-_WORD = rf"[\p{{L}}\p{{N}}--[{_UNSPACED}]][\p{{L}}\p{{N}}\p{{M}}{_JOINERS}--[{_UNSPACED}]]*"
+_LETTER = rf"[\p{{L}}\p{{N}}--[{_UNSPACED}]]"
 _MODIFIERS = r"[\p{M}\p{Emoji_Modifier}\U000e0020-\U000e007f]*"
 WORD_PATTERN = "|".join(
     [
         r"\d+(?:[.,]\d+)+",  # 3.5 and 1,000
-        rf"{_WORD}(?:['’]{_WORD})*",  # don't
+        rf"{_LETTER}(?:['’\u200c\u200d]?{_LETTER}|\p{{M}})*",  # with its marks and joiners; don't
         r"\p{Regional_Indicator}{2}",  # a flag
         # Any other visible character with its marks; joined emoji are one.
         rf"[^\s\p{{Cc}}\p{{Cf}}]{_MODIFIERS}(?:\u200d\p{{Extended_Pictographic}}{_MODIFIERS})*",
     ]
 )
+# The same rule for ASCII, without the fixed cost of each call with Unicode's large classes.
+_ASCII_WORD = re.compile(r"[0-9]+(?:[.,][0-9]+)+|[a-zA-Z0-9]+(?:'[a-zA-Z0-9]+)*|[!-~]")
 
 # Patterns made of these parts can't match a space or tell it from the end of the text.
 _BLIND_TO_SPACES = re.compile(
@@ -31,7 +33,7 @@ _BLIND_TO_SPACES = re.compile(
           | \[\^\\s (?: \\. | (?!&&|--|~~)[^\[\]\\] )* \] )*""",
     re.VERBOSE,
 )
-_FEW_CHARACTERS = 20_000  # below this, finding the distinct strings costs more than it saves
+_FEW_TEXTS, _FEW_BYTES = 1000, 50_000  # below these, finding the distinct strings costs more than it saves
 
 BYTE_NAMES = [chr(byte) if 32 <= byte < 127 else f"<0x{byte:02X}>" for byte in range(256)]
 
@@ -43,10 +45,14 @@ class Split(NamedTuple):
     tokens: Ragged
 
 
-def split_words(texts: pl.Series, settings: TextSettings, stop_words: frozenset[str]) -> Split:
-    pattern = settings.token_pattern or WORD_PATTERN
-    if texts.estimated_size() < _FEW_CHARACTERS:
-        rows = texts.str.extract_all(pattern).to_list()
+def split_words(texts: pl.Series, rules: Rules) -> Split:
+    pattern = rules.token_pattern or WORD_PATTERN
+    if len(texts) < _FEW_TEXTS and texts.estimated_size() < _FEW_BYTES:
+        strings = texts.to_list()
+        if pattern == WORD_PATTERN and all(map(str.isascii, strings)):
+            rows = [_ASCII_WORD.findall(text) for text in strings]
+        else:
+            rows = texts.str.extract_all(pattern).to_list()
         types = [word for row in rows for word in row]
         tokens = Ragged(np.arange(len(types)), np.array([len(row) for row in rows], np.int64))
     elif pattern == WORD_PATTERN or _BLIND_TO_SPACES.fullmatch(pattern):
@@ -55,15 +61,23 @@ def split_words(texts: pl.Series, settings: TextSettings, stop_words: frozenset[
         distinct, tokens = _number(texts.str.extract_all(pattern))
         types = distinct.to_list()
 
-    if not settings.token_pattern:
+    if not rules.token_pattern:
         types = [word.replace("’", "'") for word in types]
-    if stop_words:
-        types = ["" if stop_word_form(word) in stop_words else word for word in types]
-    if settings.stem:
-        types = stemmer(settings.stem)(types)
+    if rules.stop_words:
+        types = ["" if stop_word_form(word) in rules.stop_words else word for word in types]
+    if rules.stem:
+        types = stemmer(rules.stem)(types)
     if "" in types:
         tokens = tokens.where(np.array([word != "" for word in types])[tokens.values])
     return Split(types, tokens)
+
+
+def as_token(word: str, rules: Rules) -> str:
+    """How a word of a vector file would be spelled as a token, or "" if no token could be it."""
+    if " " in word or "\ufffd" in word:
+        return ""
+    word = unicodedata.normalize("NFC", word.lower() if rules.lowercase else word)
+    return word if rules.token_pattern else word.replace("’", "'")
 
 
 def _match_between_spaces(texts: pl.Series, pattern: str) -> Split:

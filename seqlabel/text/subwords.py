@@ -89,4 +89,4 @@ class Subwords:
         ]
         ids, values = np.unique(np.fromiter(itertools.chain(*rows), np.int32), return_inverse=True)
         lengths = np.array([len(row) for row in rows], np.int64)
-        return Split([self._model.id_to_token(i) for i in ids.tolist()], Ragged(values, lengths))
+        return Split([self._model.id_to_token(i) or "" for i in ids.tolist()], Ragged(values, lengths))

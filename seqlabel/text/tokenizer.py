@@ -1,10 +1,11 @@
 """Strings to ids: fitting a tokenizer, using it, and keeping it in a folder."""
 
 import dataclasses
+import logging
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,51 +14,46 @@ from jaxtyping import Int
 
 from seqlabel.config.text import TextSettings
 from seqlabel.errors import InputError
-from seqlabel.text import cleaning, pieces, splitting
+from seqlabel.text import cleaning, hub, pieces, splitting
 from seqlabel.text.counting import Census
 from seqlabel.text.encoded import PADDING, UNKNOWN, Encoded, Ragged, id_type, join
+from seqlabel.text.rules import Rules
 from seqlabel.text.splitting import Split
 from seqlabel.text.subwords import Subwords
-from seqlabel.text.vectors import Vectors
+from seqlabel.text.vector_files import read_vector_file
+from seqlabel.text.vectors import Entries, Vectors, line_up, pick
 
-Chunks = Callable[[], Iterable[pl.Series]]
+logger = logging.getLogger(__name__)
 
 TEXT_FILE = "text.json"
 SUBWORDS_FILE = "subwords.json"
-_WORDS_AT_A_TIME = 20_000
+_TYPES_AT_A_TIME = 20_000  # bounds the memory of Python strings and of the n-gram arrays
 
 
 class _Stored(msgspec.Struct):
     format: Literal[1]
-    rules: dict[str, Any]
-    stop_words: list[str]
+    rules: Rules
     vocabulary: list[str]
 
 
 class Tokenizer:
-    """Embedding rows are: padding, the unknown token if any, the vocabulary, then character n-gram buckets."""
+    """Embedding rows are: padding, the unknown token if any, the vocabulary, then the hash buckets if any."""
 
     def __init__(
-        self,
-        settings: TextSettings,
-        vocabulary: Sequence[str] = (),
-        stop_words: frozenset[str] = frozenset(),
-        subwords: Subwords | None = None,
+        self, rules: Rules, vocabulary: Sequence[str] = (), subwords: Subwords | None = None
     ) -> None:
-        self.settings = settings
+        self.rules = rules
         self.vocabulary = list(vocabulary)
-        self.stop_words = stop_words
         self.subwords = subwords
-        self.unknown_id = None if settings.hashed or settings.drop_unknown else UNKNOWN
-        self.first_id = 1 + (self.unknown_id or PADDING)
-        self._ids = {token: i for i, token in enumerate(self.vocabulary, self.first_id)}
-        self._word_rows = settings.vocab_size if settings.hashed else self.first_id + len(self.vocabulary)
-        self.size = self._word_rows + settings.buckets
+        self.unknown_id = None if rules.hash_buckets or rules.drop_unknown else UNKNOWN
+        self.first_id = 1 if self.unknown_id is None else 2
+        self.size = self.first_id + len(vocabulary) + rules.hash_buckets + rules.char_ngrams
+        self._ids = {token: i for i, token in enumerate(vocabulary, self.first_id)}
 
     def encode(self, chunks: Iterable[pl.Series]) -> Encoded:
         splits = map(self.split, chunks)
-        if self.settings.buckets:
-            return self._encode_with_pieces(splits)
+        if self.rules.char_ngrams:
+            return self.encode_census(Census(splits))
         return self._join(((self._rows(types), tokens) for types, tokens in splits), self.size)
 
     def tokens(self, text: str) -> list[str]:
@@ -66,81 +62,53 @@ class Tokenizer:
         return [types[i] for i in self._trim(tokens, self._rows(types)).values]
 
     def split(self, texts: pl.Series) -> Split:
-        """All the tokens of some texts, before any look-up."""
-        settings = self.settings
-        texts = cleaning.clean(texts, settings)
+        """The tokens of some texts, before any look-up."""
+        rules = self.rules
+        texts = cleaning.clean(texts, rules)
         if self.subwords:
             return self.subwords.split(texts)
-        if settings.tokens == "bytes":
+        if rules.tokens == "bytes":
             return splitting.split_bytes(texts)
-        if settings.tokens == "characters":
-            split = splitting.split_characters(texts)
-        else:
-            split = splitting.split_words(texts, settings, self.stop_words)
-        if settings.ngrams == 1:
+        split = (
+            splitting.split_words(texts, rules)
+            if rules.tokens == "words"
+            else splitting.split_characters(texts)
+        )
+        if rules.ngrams == 1:
             return split
-        return splitting.add_ngrams(Split(split.types, split.tokens.cut(settings)), settings.ngrams)
+        return splitting.add_ngrams(Split(split.types, split.tokens.cut(rules)), rules.ngrams)
 
     def encode_census(self, census: Census) -> Encoded:
         """The texts that were counted, without splitting them again."""
-        types = census.types
-        blocks = (types.slice(i, _WORDS_AT_A_TIME).to_list() for i in range(0, len(types), _WORDS_AT_A_TIME))
-        rows = np.concatenate([self._rows([]), *map(self._rows, blocks)])
-        if not self.settings.buckets:
+        rows = np.zeros(len(census.types), np.int32)
+        for place, types in _blocks(census.types):
+            rows[place] = self._rows(types)
+        if not self.rules.char_ngrams:
             return self._join(((rows, tokens) for tokens in census.release()), self.size)
-        order = types.arg_sort().to_numpy()  # the census numbers types in no fixed order
+
+        order = census.types.arg_sort().to_numpy()  # the census numbers types in no fixed order
         ids = np.empty_like(rows)
-        ids[order] = np.arange(len(order)) + self.first_id
+        ids[order] = self.first_id + np.arange(len(rows))
         encoded = self._join(((ids, tokens) for tokens in census.release()), self.first_id + len(ids))
-        share = census.counts[rows == UNKNOWN].sum() / max(census.counts.sum(), 1)
-        return dataclasses.replace(
-            encoded, pieces=self._pieces(types.gather(order)), unknown_share=float(share)
-        )
-
-    def _encode_with_pieces(self, splits: Iterable[Split]) -> Encoded:
-        ids: dict[str, int] = {}
-        unknown = total = 0
-
-        def numbered() -> Iterator[tuple[np.ndarray, Ragged]]:
-            nonlocal unknown, total
-            for types, tokens in splits:
-                for word in sorted(set(types).difference(ids)):
-                    ids[word] = self.first_id + len(ids)
-                unknown += np.count_nonzero((self._rows(types) == UNKNOWN)[tokens.values])
-                total += len(tokens.values)
-                yield np.array([ids[word] for word in types], np.int32), tokens
-
-        encoded = self._join(numbered(), 2**31)
-        return dataclasses.replace(
-            encoded,
-            ids=encoded.ids.astype(id_type(self.first_id + len(ids)), copy=False),
-            pieces=self._pieces(pl.Series(list(ids), dtype=pl.String)),
-            unknown_share=float(unknown / max(total, 1)),
-        )
+        table = np.zeros((self.first_id + len(ids), 1 + pieces.PER_WORD), np.int32)
+        table[UNKNOWN, 0] = UNKNOWN
+        table[ids, 0] = rows
+        buckets = self.rules.char_ngrams
+        for place, words in _blocks(census.types):
+            table[ids[place], 1:] = pieces.ngram_rows(words, self.size - buckets, buckets)
+        return dataclasses.replace(encoded, pieces=table, unknown_share=census.share(rows == UNKNOWN))
 
     def _rows(self, types: list[str]) -> Int[np.ndarray, " types"]:
         """Each type's own embedding row, or that of padding if the type is to be dropped."""
-        if self.settings.hashed:
-            return np.array([1 + zlib.crc32(token.encode()) % (self.size - 1) for token in types], np.int32)
-        missing = self.unknown_id or PADDING
+        if buckets := self.rules.hash_buckets:
+            return np.array([1 + zlib.crc32(token.encode()) % buckets for token in types], np.int32)
+        missing = PADDING if self.unknown_id is None else self.unknown_id
         return np.array([self._ids.get(token, missing) for token in types], np.int32)
 
-    def _pieces(self, words: pl.Series) -> Int[np.ndarray, "types pieces"]:
-        table = np.zeros((self.first_id + len(words), 1 + pieces.PER_WORD), np.int32)
-        table[UNKNOWN, 0] = UNKNOWN
-        for start in range(0, len(words), _WORDS_AT_A_TIME):
-            block = words.slice(start, _WORDS_AT_A_TIME).to_list()
-            rows = table[self.first_id + start :][: len(block)]
-            rows[:, 0] = self._rows(block)
-            rows[:, 1:] = pieces.ngram_rows(block, self._word_rows, self.settings.buckets)
-        return table
-
     def _trim(self, tokens: Ragged, ids: Int[np.ndarray, " types"]) -> Ragged:
-        if self.settings.drop_unknown:
+        if self.rules.drop_unknown:
             tokens = tokens.where(ids[tokens.values] != PADDING)
-        return (
-            tokens.cut(self.settings) if self.settings.ngrams == 1 else tokens
-        )  # cut before n-grams were made
+        return tokens.cut(self.rules) if self.rules.ngrams == 1 else tokens  # cut before n-grams were made
 
     def _join(self, chunks: Iterable[tuple[Int[np.ndarray, " types"], Ragged]], id_count: int) -> Encoded:
         """Encode chunks, each given as the ids of its types and its tokens."""
@@ -149,27 +117,39 @@ class Tokenizer:
         def parts() -> Iterator[Ragged]:
             nonlocal unknown, total
             for ids, tokens in chunks:
-                unknown += np.count_nonzero(ids[tokens.values] < self.first_id)
+                unknown += int(np.count_nonzero((ids < self.first_id)[tokens.values]))
                 total += len(tokens.values)
                 tokens = self._trim(tokens, ids)
                 yield tokens._replace(values=ids[tokens.values])
 
         encoded = join(parts(), id_type(id_count))
-        return dataclasses.replace(encoded, unknown_share=float(unknown / max(total, 1)))
+        return dataclasses.replace(encoded, unknown_share=unknown / max(total, 1))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        stored = _Stored(1, dataclasses.asdict(self.settings), sorted(self.stop_words), self.vocabulary)
-        (folder / TEXT_FILE).write_bytes(msgspec.json.encode(stored))
+        stored = _Stored(1, self.rules, self.vocabulary)
+        (folder / TEXT_FILE).write_bytes(msgspec.json.encode(stored, order="deterministic"))
         if self.subwords:
             (folder / SUBWORDS_FILE).write_text(self.subwords.definition, encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "Tokenizer":
-        stored = msgspec.json.decode((folder / TEXT_FILE).read_bytes(), type=_Stored)
-        settings = msgspec.convert(stored.rules, TextSettings)
-        subwords = Subwords.read(folder / SUBWORDS_FILE) if settings.tokens == "subwords" else None
-        return cls(settings, stored.vocabulary, frozenset(stored.stop_words), subwords)
+        path = folder / TEXT_FILE
+        try:
+            stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
+            cleaning.check(stored.rules)
+        except (OSError, ValueError, msgspec.MsgspecError) as error:
+            raise InputError(
+                f"{path} is missing, damaged or from a newer seqlabel: {error}. "
+                "Restore it, upgrade, or train again."
+            ) from error
+        subwords = Subwords.read(folder / SUBWORDS_FILE) if stored.rules.tokens == "subwords" else None
+        return cls(stored.rules, stored.vocabulary, subwords)
+
+
+def _blocks(types: pl.Series) -> Iterator[tuple[slice, list[str]]]:
+    for start in range(0, len(types), _TYPES_AT_A_TIME):
+        yield slice(start, start + _TYPES_AT_A_TIME), types.slice(start, _TYPES_AT_A_TIME).to_list()
 
 
 class Fitted(NamedTuple):
@@ -178,12 +158,67 @@ class Fitted(NamedTuple):
     vectors: Vectors | None
 
 
-def fit_tokenizer(settings: TextSettings, chunks: Chunks) -> Fitted:
-    cleaning.check_patterns(settings)
-    tokenizer = Tokenizer(settings, stop_words=cleaning.read_stop_words(settings.stop_words))
-    if settings.hashed:
-        return Fitted(tokenizer, tokenizer.encode(chunks()), None)
-    census = Census(map(tokenizer.split, chunks()), settings)
-    words = census.types.gather(census.ranked(settings.vocab_size - tokenizer.first_id, True)).to_list()
-    tokenizer = Tokenizer(settings, words, tokenizer.stop_words)
-    return Fitted(tokenizer, tokenizer.encode_census(census), None)
+def fit_tokenizer(settings: TextSettings, chunks: Callable[[], Iterable[pl.Series]]) -> Fitted:
+    """Learn a vocabulary from the training texts and encode them. Each call of `chunks` starts over."""
+    from_model = bool(settings.vectors and hub.is_model(settings.vectors))
+    if from_model or settings.tokenizer_file:
+        settings = settings.for_given_subwords()
+    elif settings.vectors and settings.tokens != "words":
+        raise InputError(f"{settings.vectors} holds vectors of words. Leave out --tokens {settings.tokens}.")
+    rules = cleaning.rules_from(settings)
+    blank = Tokenizer(rules)
+    room = settings.vocab_size - blank.first_id
+
+    if settings.vectors and from_model:
+        model = hub.Model(settings.vectors)
+        return _fit_to_vectors(settings, Tokenizer(rules, subwords=model.subwords), chunks(), model.entries())
+    if settings.vectors:
+        return _fit_to_vectors(
+            settings, blank, chunks(), read_vector_file(Path(settings.vectors).expanduser())
+        )
+
+    if rules.hash_buckets:
+        tokenizer = blank
+    elif rules.tokens == "bytes":
+        tokenizer = Tokenizer(rules, splitting.BYTE_NAMES)
+    elif rules.tokens == "subwords":
+        subwords = (
+            Subwords.read(Path(settings.tokenizer_file).expanduser())
+            if settings.tokenizer_file
+            else Subwords.train(lambda: (cleaning.clean(chunk, rules) for chunk in chunks()), room)
+        )
+        tokenizer = Tokenizer(rules, list(subwords.vocabulary()), subwords)
+    else:
+        census = Census(map(blank.split, chunks()), settings.min_count, settings.min_documents)
+        vocabulary = census.types.gather(census.ranked(room, common_only=True)).to_list()
+        if not vocabulary:
+            raise InputError(
+                f"No token occurs at least {settings.min_count} times and in {settings.min_documents} "
+                "or more training texts. Lower --min-count and --min-documents, or check the text column."
+            )
+        tokenizer = Tokenizer(rules, vocabulary)
+        return Fitted(tokenizer, tokenizer.encode_census(census), None)
+    return Fitted(tokenizer, tokenizer.encode(chunks()), None)
+
+
+def _fit_to_vectors(
+    settings: TextSettings, blank: Tokenizer, chunks: Iterable[pl.Series], entries: Entries
+) -> Fitted:
+    """Count tokens as usual, but let a vector save a rare one, and add the source's most frequent others."""
+    census = Census(map(blank.split, chunks), settings.min_count, settings.min_documents)
+    ranked = census.ranked(settings.vocab_size - blank.first_id, common_only=False)
+    trained = census.types.gather(ranked).to_list()
+    spell = str if blank.subwords else lambda word: splitting.as_token(word, blank.rules)
+    picked = pick(entries, set(trained), settings.extra_vectors, spell)
+    found = np.zeros(len(census.types), bool)
+    found[ranked] = [token in picked for token in trained]
+    if not found.any():
+        raise InputError(f"{settings.vectors} has a vector for none of the training words. Check --vectors.")
+    logger.info(
+        "%s has vectors for %s of %s distinct training tokens, which make up %.1f%% of the text.",
+        *(settings.vectors, f"{found.sum():,}", f"{len(trained):,}", 100 * census.share(found)),
+    )
+    kept = census.types.gather(ranked[(found | census.is_common)[ranked]]).to_list()
+    tokenizer = Tokenizer(blank.rules, list(dict.fromkeys([*kept, *picked])), blank.subwords)
+    vectors = line_up(picked, tokenizer.vocabulary, tokenizer.first_id, tokenizer.size)
+    return Fitted(tokenizer, tokenizer.encode_census(census), vectors)
