@@ -1,0 +1,1 @@
+"""A linear model over n-grams, to blend with a network or to compare it with."""
