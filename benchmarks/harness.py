@@ -1,4 +1,4 @@
-"""Runs each system in a process of its own, and times them in turns so that the machine's drift hits all alike."""
+"""Runs each system in a process of its own, and times them in turns so that drift hits all alike."""
 
 import argparse
 import os
@@ -6,7 +6,7 @@ import pickle
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -31,13 +31,16 @@ SYSTEMS: dict[str, tuple[str, Record]] = {
     "keras-tf-xla": ("keras_tf", {"xla": True}),
     "keras-jax": ("keras_jax", {}),
     "flax": ("flax_rnn", {}),
-    "torchrecurrent": ("torch_recurrent", {"mode": "script"}),
+    "torchrecurrent-script": ("torch_recurrent", {"mode": "script"}),
     "torchrecurrent-compiled": ("torch_recurrent", {"mode": "compile"}),
     "torchrecurrent-layer": ("torch_recurrent", {"mode": "layer"}),
     "tutorial": ("keras_tutorial", {}),
     "matrix": ("matrix", {}),
 }
-PEERS = ["pytorch", "keras-tf", "keras-jax", "flax"]
+KERAS_BACKENDS = {"keras-jax": "jax"} | dict.fromkeys(("keras-tf", "keras-tf-xla", "tutorial"), "tensorflow")
+# Which mode of a library is faster depends on the shape, so both run.
+PEERS = ["pytorch", "keras-tf", "keras-tf-xla", "keras-jax", "flax"]
+CELL_PEERS = ["torchrecurrent-script", "torchrecurrent-compiled"]
 
 
 def parser(description: str | None, rounds: int | None) -> argparse.ArgumentParser:
@@ -48,18 +51,18 @@ def parser(description: str | None, rounds: int | None) -> argparse.ArgumentPars
     flags.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     if rounds:
         flags.add_argument("--rounds", type=int, default=rounds, help="timed turns of each system")
-        flags.add_argument(
-            "--systems", nargs="+", choices=SYSTEMS, metavar="NAME", help=f"of: {', '.join(SYSTEMS)}"
-        )
+        names = [name for name in SYSTEMS if name != "matrix"]
+        flags.add_argument("--systems", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
     return flags
 
 
 def environment(name: str, device: str) -> dict[str, str]:
-    overrides = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")  # they can hold BLAS to an older CPU's kernels
+    # These can hold BLAS to an older CPU's kernels, or make every start compile its imports again.
+    overrides = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
     return {
         **{key: value for key, value in os.environ.items() if key not in overrides},
         **({"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"} if device == "cpu" else {}),
-        "KERAS_BACKEND": "jax" if name == "keras-jax" else "tensorflow",
+        "KERAS_BACKEND": KERAS_BACKENDS.get(name, ""),
         "TF_CPP_MIN_LOG_LEVEL": "3",
         # The systems share one GPU, so none may reserve it.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -75,7 +78,8 @@ class Worker:
         if name.endswith("-bf16"):
             shape = replace(shape, precision="bfloat16")
         python = sys.executable if module in ("ours", "matrix") else Path(flags.peers).absolute()
-        self.name, self.device, self.versions = name, flags.device, {}
+        self.name, self.device = name, flags.device
+        self.versions: dict[str, str] = {}
         self.process: Any = subprocess.Popen(
             [python, "-m", "benchmarks.worker"],
             stdin=subprocess.PIPE,
@@ -116,7 +120,7 @@ def started(
         yield workers
 
 
-def interleave(tasks: dict[str, Callable[[], Record]], rounds: int, units: int = 1) -> dict[str, Record]:
+def interleave(tasks: Mapping[str, Callable[[], Record]], rounds: int, units: int = 1) -> dict[str, Record]:
     """Median seconds per unit of work for each task, after a first call that compiles and is kept apart."""
     names = list(tasks)
     replies = {name: [tasks[name]()] for name in names}

@@ -6,7 +6,7 @@ import os
 import platform
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -18,6 +18,7 @@ FLOAT32_PEERS = [
 # Heading: our system, and those whose fastest it is compared with.
 COMPARISONS = {
     "× fastest float32 peer": ("ours", FLOAT32_PEERS),
+    "× PyTorch": ("ours", ["pytorch"]),
     "× tutorial": ("ours", ["tutorial"]),
     "bfloat16: × PyTorch's": ("ours-bf16", ["pytorch-bf16"]),
 }
@@ -88,8 +89,8 @@ class Results:
             }
             self.flags.json.write_text(json.dumps(whole, indent=1, default=str))
 
-    def show(self, means: dict[str, Sequence[str]]) -> None:
-        """Prints the tables, with a geometric mean for each named group of cases that was measured in full."""
+    def show(self, means: dict[str, list[str]]) -> None:
+        """Prints the tables, with a geometric mean for each group of cases that was measured in full."""
         ratios = {case: speedups(records) for case, records in self.cases.items()}
         for name, group in means.items():
             if all(case in ratios for case in group):

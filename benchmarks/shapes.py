@@ -22,6 +22,7 @@ class Shape:
     embedding_dropout: float = 0.0  # elements of the embedded text
     channel_dropout: float = 0.0  # its channels, per text
     word_dropout: float = 0.0  # its positions
+    vector_dropout: float = 0.0  # elements of each distinct word's vector, drawn once for a batch
     dropout: float = 0.0  # the pooled vector
     optimizer: Literal["adam", "rmsprop"] = "adam"
     precision: Literal["float32", "bfloat16"] = "float32"
@@ -67,15 +68,17 @@ DEFAULT_MODEL = Shape(
     vocabulary=30_000,
     embedding=128,
     cell="lstm",
-    hidden=128,
-    batch=64,
+    hidden=96,
+    batch=32,
     length=200,
     bidirectional=True,
     pooling="max",
-    dropout=0.5,
+    word_dropout=0.1,
+    vector_dropout=0.3,
+    dropout=0.3,
     clip=1.0,
     adversarial=1.0,
-    averaging=0.99,
+    averaging=0.998,
 )
 
 # The cells that both seqlabel and torchrecurrent have.

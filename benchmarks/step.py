@@ -53,7 +53,7 @@ def main() -> None:
     results, rates = Results(flags), {}
     for name in flags.shapes if flags.cells is None else flags.cells or CELLS:
         shape = SHAPES[name]
-        systems = flags.systems or ["ours", *(["torchrecurrent"] if name in CELLS else harness.PEERS)]
+        systems = flags.systems or ["ours", *(harness.CELL_PEERS if name in CELLS else harness.PEERS)]
         batches = zipf_batches(shape, flags.steps)
         with harness.started([*systems, *["matrix"] * ("ours" in systems)], shape, flags) as workers:
             records = harness.measure(workers, "train", [(batches,)], flags.rounds, flags.steps)

@@ -18,18 +18,18 @@ def peak_memory() -> int:
 
 
 def main() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not get into the replies
 
     def reply(**message: Any) -> None:
         pickle.dump(message, replies)
         replies.flush()
 
-    module, arguments = pickle.load(sys.stdin.buffer)
+    module, arguments = pickle.load(requests)
     system = import_module(f"benchmarks.systems.{module}").System(**arguments)
     reply(versions={name: metadata.version(name) for name in PACKAGES if sys.modules.get(name)})
-    while sys.stdin.buffer.peek(1):
-        method, calls = pickle.load(sys.stdin.buffer)
+    while requests.peek(1):
+        method, calls = pickle.load(requests)
         start = time.perf_counter()
         for call in calls:
             result = getattr(system, method)(*call)

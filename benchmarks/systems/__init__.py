@@ -27,6 +27,6 @@ The peers derive `epoch` and `classify` from `train` and `predict`: see `peer.py
 import os
 import sys
 
-# Keras imports TensorFlow wherever it is installed. On JAX, spare it that time and memory.
-if os.environ.get("KERAS_BACKEND") == "jax":
-    sys.modules["tensorflow"] = None  # type: ignore[assignment]
+# Keras also imports the back end that it isn't using, if installed. Spare it that time and memory.
+if unused := {"jax": "tensorflow", "tensorflow": "jax"}.get(os.environ.get("KERAS_BACKEND", "")):
+    sys.modules[unused] = None  # type: ignore[assignment]

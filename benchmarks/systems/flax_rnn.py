@@ -48,7 +48,7 @@ class System(JaxPeer):
             x = jnp.concatenate([outputs for _, outputs in runs], -1)
         if self.shape.pooling == "last" and lengths is None:
             return jnp.concatenate([jax.tree.leaves(carry)[-1] for carry, _ in runs], -1)
-        if self.shape.pooling == "last":
+        if self.shape.pooling == "last" and lengths is not None:
             return x[lengths - 1, jnp.arange(len(lengths))]
         real = None if lengths is None else (jnp.arange(len(x))[:, None] < lengths)[..., None]
         highest = x.max(0, where=real, initial=-jnp.inf)

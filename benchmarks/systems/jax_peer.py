@@ -42,10 +42,15 @@ class JaxPeer(Peer):
 
     def step(self, state: tuple, ids: Array, lengths: Array | None, labels: Array) -> tuple[tuple, Array]:
         weights, moments, averages, key = state
-        key, head_key, *input_keys = jax.random.split(key, 5)
+        key, head_key, vector_key, *input_keys = jax.random.split(key, 6)
 
         def embedded(weights: Any) -> Array:
             x = self.embed(weights, ids)
+            if self.shape.vector_dropout:  # a word's positions share the mask of one of them
+                chosen = jnp.zeros(self.shape.vocabulary, int).at[ids.ravel()].set(jnp.arange(ids.size))
+                x *= drop(jnp.ones((ids.size, x.shape[2])), self.shape.vector_dropout, vector_key)[
+                    chosen[ids]
+                ]
             for (rate, shared), input_key in zip(self.shape.input_dropouts, input_keys, strict=False):
                 x = drop(x, rate, input_key, shared)
             return x

@@ -54,6 +54,13 @@ class System(Peer):
     def step(self, ids: Tensor, lengths: Tensor | None, labels: Tensor) -> Tensor:
         with tf.GradientTape() as tape:
             x = self.network.embed(ids)
+            if self.shape.vector_dropout:  # a word's positions share the mask of one of them
+                size = tf.size(ids)
+                chosen = tf.math.unsorted_segment_max(
+                    tf.range(size), tf.reshape(ids, [-1]), self.shape.vocabulary
+                )
+                masks = drop(tf.ones((size, self.shape.embedding)), self.shape.vector_dropout)
+                x *= tf.gather(masks, tf.gather(chosen, ids))
             for rate, shared in self.shape.input_dropouts:
                 x = drop(x, rate, shared)
         loss, gradients = self.gradients(x, lengths, labels)

@@ -29,7 +29,13 @@ class Network(nn.Module):
         self.head = nn.Sequential(nn.Dropout(shape.dropout), *dense[:-1])
 
     def embed(self, ids: Tensor) -> Tensor:
-        x = self.embedding(ids.T)
+        if self.training and self.shape.vector_dropout:
+            distinct, places = ids.T.unique(return_inverse=True)
+            x = functional.embedding(
+                places, functional.dropout(self.embedding(distinct), self.shape.vector_dropout)
+            )
+        else:
+            x = self.embedding(ids.T)
         for rate, shared in self.shape.input_dropouts if self.training else ():
             size = [1 if axis in shared else n for axis, n in zip((1, 0, 2), x.shape, strict=True)]
             # Thresholding uniform numbers is faster on a CPU than nn.Dropout's Bernoulli draws.
@@ -41,7 +47,7 @@ class Network(nn.Module):
         if self.shape.pooling == "last" and lengths is None:
             final = state[0] if isinstance(state, tuple) else state
             pooled = torch.cat([final[-2], final[-1]], 1) if self.shape.bidirectional else final[-1]
-        elif self.shape.pooling == "last":
+        elif self.shape.pooling == "last" and lengths is not None:
             pooled = outputs[lengths - 1, torch.arange(len(lengths), device=x.device)]
         else:
             padding = None if lengths is None else (torch.arange(len(x), device=x.device)[:, None] >= lengths)

@@ -29,14 +29,14 @@ class Loop(nn.Module):
         self.cell = cell
 
     def forward(self, inputs: Tensor) -> tuple[None, Tensor]:
-        state = None
+        state: Any = None
         for x in inputs:
             state = self.cell(x, state)
         return None, (state[0] if isinstance(state, tuple) else state)[None]
 
 
 class System(pytorch.System):
-    """`mode` is "layer" for the library's layer in TorchScript; "script" or "compile" for its cell in a loop."""
+    """`mode` is "layer" for the library's layer as it is; "script" or "compile" for a `Loop`."""
 
     def __init__(self, mode: str, **arguments: Any) -> None:
         self.mode = mode
@@ -46,6 +46,6 @@ class System(pytorch.System):
         kind, options = LAYERS[self.shape.cell]
         layer = kind(self.shape.embedding, self.shape.hidden, self.shape.layers, **options)
         if self.mode == "layer":
-            return torch.jit.script(layer)
+            return layer
         (cell,) = layer.cells
         return Loop(torch.jit.script(cell) if self.mode == "script" else torch.compile(cell))
