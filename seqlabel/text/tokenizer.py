@@ -1,6 +1,7 @@
 """Strings to ids: fitting a tokenizer, using it, and keeping it in a folder."""
 
 import dataclasses
+import itertools
 import logging
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -36,6 +37,12 @@ class _Stored(msgspec.Struct):
     vocabulary: list[str]
 
 
+class _Chunk(NamedTuple):
+    tokens: Ragged  # indices of types
+    rows: Int[np.ndarray, " types"]
+    ids: Int[np.ndarray, " types"] | None = None  # with pieces; otherwise a type's id is its row
+
+
 class Tokenizer:
     """Embedding rows are: padding, the unknown token if any, the vocabulary, then the hash buckets if any."""
 
@@ -52,9 +59,22 @@ class Tokenizer:
 
     def encode(self, chunks: Iterable[pl.Series]) -> Encoded:
         splits = map(self.split, chunks)
-        if self.rules.char_ngrams:
-            return self.encode_census(Census(splits))
-        return self._join(((self._rows(types), tokens) for types, tokens in splits), self.size)
+        if not self.rules.char_ngrams:
+            return self._join((_Chunk(tokens, self._rows(types)) for types, tokens in splits), self.size)
+
+        ids: dict[str, int] = {}
+
+        def numbered(types: list[str], tokens: Ragged) -> _Chunk:
+            for word in sorted(set(types).difference(ids)):
+                ids[word] = self.first_id + len(ids)
+            return _Chunk(tokens, self._rows(types), np.array([ids[word] for word in types], np.int32))
+
+        encoded = self._join(itertools.starmap(numbered, splits), 2**31)
+        return dataclasses.replace(
+            encoded,
+            ids=encoded.ids.astype(id_type(self.first_id + len(ids)), copy=False),
+            pieces=self._pieces(pl.Series(list(ids), dtype=pl.String)),
+        )
 
     def tokens(self, text: str) -> list[str]:
         """The token at each position of the encoded text. Unknown ones keep their spelling."""
@@ -84,19 +104,24 @@ class Tokenizer:
         for place, types in _blocks(census.types):
             rows[place] = self._rows(types)
         if not self.rules.char_ngrams:
-            return self._join(((rows, tokens) for tokens in census.release()), self.size)
+            return self._join((_Chunk(tokens, rows) for tokens in census.release()), self.size)
 
         order = census.types.arg_sort().to_numpy()  # the census numbers types in no fixed order
         ids = np.empty_like(rows)
         ids[order] = self.first_id + np.arange(len(rows))
-        encoded = self._join(((ids, tokens) for tokens in census.release()), self.first_id + len(ids))
-        table = np.zeros((self.first_id + len(ids), 1 + pieces.PER_WORD), np.int32)
+        chunks = (_Chunk(tokens, rows, ids) for tokens in census.release())
+        encoded = self._join(chunks, self.first_id + len(ids))
+        return dataclasses.replace(encoded, pieces=self._pieces(census.types.gather(order)))
+
+    def _pieces(self, words: pl.Series) -> Int[np.ndarray, "ids pieces"]:
+        table = np.zeros((self.first_id + len(words), 1 + pieces.PER_WORD), np.int32)
         table[UNKNOWN, 0] = UNKNOWN
-        table[ids, 0] = rows
         buckets = self.rules.char_ngrams
-        for place, words in _blocks(census.types):
-            table[ids[place], 1:] = pieces.ngram_rows(words, self.size - buckets, buckets)
-        return dataclasses.replace(encoded, pieces=table, unknown_share=census.share(rows == UNKNOWN))
+        for place, block in _blocks(words):
+            rows = table[self.first_id :][place]
+            rows[:, 0] = self._rows(block)
+            rows[:, 1:] = pieces.ngram_rows(block, self.size - buckets, buckets)
+        return table
 
     def _rows(self, types: list[str]) -> Int[np.ndarray, " types"]:
         """Each type's own embedding row, or that of padding if the type is to be dropped."""
@@ -105,22 +130,22 @@ class Tokenizer:
         missing = PADDING if self.unknown_id is None else self.unknown_id
         return np.array([self._ids.get(token, missing) for token in types], np.int32)
 
-    def _trim(self, tokens: Ragged, ids: Int[np.ndarray, " types"]) -> Ragged:
+    def _trim(self, tokens: Ragged, rows: Int[np.ndarray, " types"]) -> Ragged:
         if self.rules.drop_unknown:
-            tokens = tokens.where(ids[tokens.values] != PADDING)
-        return tokens.cut(self.rules) if self.rules.ngrams == 1 else tokens  # cut before n-grams were made
+            tokens = tokens.where(rows[tokens.values] != PADDING)
+        # With n-grams, the cut was made before them.
+        return tokens.cut(self.rules) if self.rules.ngrams == 1 else tokens
 
-    def _join(self, chunks: Iterable[tuple[Int[np.ndarray, " types"], Ragged]], id_count: int) -> Encoded:
-        """Encode chunks, each given as the ids of its types and its tokens."""
+    def _join(self, chunks: Iterable[_Chunk], id_count: int) -> Encoded:
         unknown = total = 0
 
         def parts() -> Iterator[Ragged]:
             nonlocal unknown, total
-            for ids, tokens in chunks:
-                unknown += int(np.count_nonzero((ids < self.first_id)[tokens.values]))
+            for tokens, rows, ids in chunks:
+                unknown += int(np.count_nonzero(rows[tokens.values] < self.first_id))
                 total += len(tokens.values)
-                tokens = self._trim(tokens, ids)
-                yield tokens._replace(values=ids[tokens.values])
+                tokens = self._trim(tokens, rows)
+                yield tokens._replace(values=(rows if ids is None else ids)[tokens.values])
 
         encoded = join(parts(), id_type(id_count))
         return dataclasses.replace(encoded, unknown_share=unknown / max(total, 1))

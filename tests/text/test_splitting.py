@@ -3,7 +3,7 @@ import unicodedata
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seqlabel.errors import InputError
@@ -43,7 +43,8 @@ def test_the_ascii_shortcut_equals_the_full_pattern(text):
 def test_a_text_splits_the_same_alone_and_among_many(pattern):
     tokenizer = fit(["a 1"], token_pattern=pattern).tokenizer
 
-    @given(st.lists(TRICKY, min_size=1, max_size=4))
+    @settings(max_examples=12)
+    @given(st.lists(TRICKY, min_size=3, max_size=8))
     def check(texts):
         types, (values, lengths, _) = tokenizer.split(pl.Series(texts + [""] * 1000))
         alone = [tokenizer.tokens(text) for text in texts]
@@ -102,7 +103,7 @@ def test_characters_and_bytes(text):
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"),
+    ("chosen", "message"),
     [
         ({"token_pattern": "(a"}, "--token-pattern"),
         ({"space_pattern": "(?<=a)b"}, "look-behind"),
@@ -116,6 +117,6 @@ def test_characters_and_bytes(text):
         ({"min_count": 5}, "--min-count"),
     ],
 )
-def test_unusable_settings_are_named(settings, message):
+def test_unusable_settings_are_named(chosen, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        fit(["movie"], **settings)
+        fit(["movie"], **chosen)

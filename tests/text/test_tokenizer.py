@@ -137,6 +137,7 @@ def test_pieces_hold_a_words_own_row_and_its_ngrams(corpus):
     expected = [[2 if word == "seen" else 1, *plain_pieces(word, 3, 1000)] for word in words]
     assert tokenizer.size == 1003
     assert encoded.pieces[encoded.ids].tolist() == trained.pieces[trained.ids[20:]].tolist() == expected
+    assert encoded.ids.dtype == trained.ids.dtype == np.uint16
     assert encoded.pieces[:2].tolist() == [[0] * 16, [1] + [0] * 15]
     assert encoded.unknown_share == pytest.approx(sum(word != "seen" for word in words) / max(len(words), 1))
 
@@ -158,7 +159,7 @@ def test_a_loaded_tokenizer_encodes_as_in_training(settings, tmp_path):
     tokenizer.save(tmp_path)
     loaded = Tokenizer.load(tmp_path)
     assert (loaded.size, loaded.unknown_id) == (tokenizer.size, tokenizer.unknown_id)
-    assert encode(loaded, *REVIEWS) == rows(encoded)
+    assert rows(loaded.encode(chunked(REVIEWS))) == rows(encoded)
     assert [len(loaded.tokens(text)) for text in REVIEWS] == encoded.lengths.tolist()
     assert 0 < encoded.ids.min() <= encoded.ids.max() < loaded.size
     assert [len(loaded.encode(chunks)) for chunks in ([], [chunked([""])[0][:0]], chunked([""]))] == [0, 0, 1]
