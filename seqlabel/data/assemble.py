@@ -56,6 +56,8 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
         raise InputError(
             f"{name} has no rows" + (f" left after {' and '.join(reasons)}." if reasons else ".")
         )
+    if sum(count for _, count in empty) == rows:
+        raise InputError(f"Every text in {name} is empty. Check --text-column.")
     labeller.refuse_joined(name)
     corpus = Corpus.concat(pieces)
     if settings.drop_duplicates:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from seqlabel.config.reading import ReadingSettings
-from seqlabel.data.files import OPENERS, byte_blocks
+from seqlabel.data.files import OPENERS, byte_blocks, whole
 from seqlabel.data.grid import Row, grid_table, is_blank, named_row
 from seqlabel.data.limits import check_expansion, check_whole_file
 from seqlabel.data.table import Table, frame_of, listed
@@ -37,7 +37,7 @@ def parquet_table(path: Path) -> Table:
             raise damaged(error) from error
 
     try:
-        source = io.BytesIO(_whole(path)) if path.suffix.lower() in OPENERS else path
+        source = io.BytesIO(whole(str(path), byte_blocks(path))) if path.suffix.lower() in OPENERS else path
         file = pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
     except (pyarrow.ArrowException, OSError) as error:
         raise damaged(error) from error
@@ -63,7 +63,7 @@ def excel_table(path: Path, settings: ReadingSettings) -> Table:
         rows = enumerate(map(list, cells.fill_null("").iter_rows()), 1)
         return [(number, sum(map(len, row)), row) for number, row in rows if not is_blank(row)]
 
-    data = _whole(path)
+    data = whole(str(path), byte_blocks(path))
     try:
         if zipfile.is_zipfile(io.BytesIO(data)):
             size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
@@ -89,11 +89,3 @@ def excel_table(path: Path, settings: ReadingSettings) -> Table:
 
 def _has_columns(rows: list[Row], settings: ReadingSettings) -> bool:
     return named_row([cells for _, _, cells in rows[:100]], settings) is not None
-
-
-def _whole(path: Path) -> bytes:
-    data = bytearray()
-    for block in byte_blocks(path):
-        data += block
-        check_whole_file(str(path), len(data))
-    return bytes(data)

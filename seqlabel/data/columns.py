@@ -16,6 +16,10 @@ from seqlabel.errors import InputError, did_you_mean
 log = logging.getLogger(__name__)
 
 
+class NoLabelColumnError(InputError):
+    """A table has texts but no labels, as the test file of a competition has."""
+
+
 @dataclass(frozen=True)
 class Columns:
     """Positions in a table. `kept` holds the id and group columns, under the names that were asked for."""
@@ -54,7 +58,7 @@ def find(table: Table, name: str, flag: str) -> int:
         return found[0]
     if name.isdecimal() and 1 <= int(name) <= len(table.names):
         return int(name) - 1
-    raise InputError(
+    raise _missing(flag)(
         f"{table.name} has no column {name!r} ({flag}). Its columns are {listed(table.names)}."
         + did_you_mean(name, table.names)
     )
@@ -62,49 +66,56 @@ def find(table: Table, name: str, flag: str) -> int:
 
 def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labelled: bool) -> Columns:
     """The columns that the settings name, and for the rest the only sensible choice."""
-    wanted = {name: "--id-column" for name in settings.id_column}
-    wanted |= {name: "--group-column" for name in settings.group_column if labelled}
+    wanted = dict.fromkeys(settings.id_column, "--id-column")
+    wanted |= dict.fromkeys(settings.group_column if labelled else (), "--group-column")
     if table.fixed:
         return _fixed(table, settings, wanted, labelled)
     kept = {name: find(table, name, flag) for name, flag in wanted.items()}
-    text = tuple(find(table, name, "--text-column") for name in settings.text_column)
-    label = tuple(find(table, name, "--label-column") for name in settings.label_column if labelled)
+    text_names = settings.text_column or table.usual_columns[:1]
+    label_names = (settings.label_column or table.usual_columns[1:]) if labelled else ()
+    text = tuple(find(table, name, "--text-column") for name in text_names)
+    label = tuple(find(table, name, "--label-column") for name in label_names)
     if len({*text, *label}) < len(text) + len(label):
         raise InputError(f"{table.name}: --text-column and --label-column name one column twice.")
 
-    sample = sample.head(2000)
-    values = [table.strings(sample, column).str.strip_chars() for column in range(len(table.names))]
-    free = [column for column in range(len(values)) if column not in (*text, *label)]
-    if not text:
-        prose = [column for column in free if _is_prose(values[column])]
-        unclaimed = [c for c in free if key(table.names[c]) not in LABEL_NAMES and c not in kept.values()]
-        named = _named(table, free, "text", TEXT_NAMES)
-        # A column of ratings may be called "review".
-        named = [c for c in named if not prose or key(table.names[c]) == "text" or not _is_number(values[c])]
-        text = (_only(table, "text", named or prose or [c for c in unclaimed if not _is_number(values[c])]),)
-    if labelled and not label:
-        free = [column for column in free if column not in (*text, *kept.values())]
-        free = [c for c in free if not _is_id(table.names[c]) and (values[c] != "").any()] or _named(
-            table, free, "label", LABEL_NAMES
-        )
-        repeating = [column for column in free if 1 < values[column].n_unique() <= len(sample) / 2]
-        short = [column for column in free if not _is_prose(values[column])]
-        label = (_only(table, "label", _named(table, free, "label", LABEL_NAMES) or repeating or short),)
+    values = [table.strings(sample.head(2000), i).str.strip_chars() for i in range(len(table.names))]
 
-    if (
-        len(label) == 1
-        and len(sample) >= 50
-        and not (settings.label_separator or sample.dtypes[label[0]] == pl.List)
-    ):
+    def without(*taken: int) -> dict[int, pl.Series]:
+        return {column: cells for column, cells in enumerate(values) if column not in taken}
+
+    text = text or (_only(table, "text", _text_candidates(table, without(*label))),)
+    if labelled and not label:
+        label = (_only(table, "label", _label_candidates(table, without(*text, *kept.values()))),)
+    if len(label) == 1 and not settings.label_separator and sample.dtypes[label[0]] != pl.List:
         labels = values[label[0]]
-        if _is_prose(labels) and labels.n_unique() > 0.9 * len(labels):
+        if labels.n_unique() > max(50, 0.9 * len(labels)) and _is_prose(labels):
             raise InputError(
                 f"{table.name}: nearly every row has a label of its own in column "
-                f"{shown(table.names[label[0]])}, such as {shown(labels[0])}. {MISTAKEN}"
+                f"{_names(table, label)}, such as {shown(labels[0])}. {MISTAKEN}"
             )
     described = f"text from column {_names(table, text)}"
     log.info(f"{table.name}: {described}" + (f", label from {_names(table, label)}." if label else "."))
     return Columns(table, text, label, kept)
+
+
+def _text_candidates(table: Table, values: dict[int, pl.Series]) -> list[int]:
+    """The columns with a text's name; else those that hold prose; else any that could be text."""
+    prose = [column for column in values if _is_prose(values[column])]
+    named = _named(table, list(values), "text", TEXT_NAMES)
+    if prose:  # a column of ratings may be called "review"
+        named = [column for column in named if not _is_number(values[column])]
+    rest = [column for column in values if not _is_number(values[column])]
+    rest = [c for c in rest if key(table.names[c]) not in LABEL_NAMES and not _is_id(table.names[c])]
+    varied = [column for column in rest if not _repeats(values[column])]
+    return named or prose or varied or rest
+
+
+def _label_candidates(table: Table, values: dict[int, pl.Series]) -> list[int]:
+    """The columns with a label's name; else those whose values repeat; else any that could be labels."""
+    rest = [column for column in values if (values[column] != "").any() and not _is_id(table.names[column])]
+    repeating = [column for column in rest if _repeats(values[column]) and values[column].n_unique() > 1]
+    short = [column for column in rest if not _is_prose(values[column]) and not _counts_rows(values[column])]
+    return _named(table, list(values), "label", LABEL_NAMES) or repeating or short
 
 
 def _fixed(table: Table, settings: ReadingSettings, wanted: dict[str, str], labelled: bool) -> Columns:
@@ -116,6 +127,10 @@ def _fixed(table: Table, settings: ReadingSettings, wanted: dict[str, str], labe
         log.info(f"{table.name} has no columns to choose from, so {listed(unused)} is not looked for.")
     kept = {name: find(table, name, flag) for name, flag in wanted.items() if name not in unused}
     return Columns(table, (0,), (1,) if labelled else (), kept)
+
+
+def _missing(flag: str) -> type[InputError]:
+    return NoLabelColumnError if flag == "--label-column" else InputError
 
 
 def _names(table: Table, columns: Sequence[int]) -> str:
@@ -131,7 +146,7 @@ def _only(table: Table, role: str, candidates: list[int]) -> int:
     if len(candidates) == 1:
         return candidates[0]
     if not candidates:
-        raise InputError(
+        raise _missing(f"--{role}-column")(
             f"{table.name} has no column that looks like the {role}. Its columns are {listed(table.names)}. "
             f"Name one with --{role}-column, or check --separator and --format."
         )
@@ -150,8 +165,16 @@ def _is_number(values: pl.Series) -> bool:
     return as_numbers(values.filter(values != "")).null_count() == 0
 
 
+def _repeats(values: pl.Series) -> bool:
+    return values.n_unique() <= len(values) / 2
+
+
+def _counts_rows(values: pl.Series) -> bool:
+    return len(values) > 2 and (as_numbers(values).diff().fill_null(0) == 1).sum() == len(values) - 1
+
+
 def _is_prose(values: pl.Series) -> bool:
     """Mostly different values, with spaces between letters or in a script that needs none."""
     values = values.filter(values != "")
     wordy = values.str.contains(r"\p{L}\S*\s+\S*\p{L}|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{4}")
-    return wordy.sum() > len(values) / 2 and values.n_unique() > len(values) / 2
+    return wordy.sum() > len(values) / 2 and not _repeats(values)

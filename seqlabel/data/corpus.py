@@ -37,7 +37,10 @@ class Corpus:
         corpus = Corpus(Spool(in_memory=math.inf).store(strings))
         if labels is None:
             return corpus
-        values = [_label(value, row) for row, value in enumerate(_as_list(labels, "labels"))]
+        in_matrix = getattr(labels, "ndim", 1) == 2
+        if in_matrix and labels.shape[1] == 1 and isinstance(labels, np.ndarray):
+            labels, in_matrix = labels[:, 0], False
+        values = [_label(value, row, in_matrix) for row, value in enumerate(_as_list(labels, "labels"))]
         if len(values) != len(strings):
             raise InputError(f"There are {len(strings):,} texts but {len(values):,} labels. Give one each.")
         table = Table("labels", ["label"], iter(()), unit="item", fixed=True)
@@ -89,7 +92,9 @@ class Corpus:
         return self._declared + sorted_classes(found.difference(self._declared))
 
     def label_counts(self) -> dict[str, int]:
-        counts = np.bincount(self._ids(self.classes), minlength=len(self.classes)) if self.classes else []
+        if not self.classes:
+            return {}
+        counts = np.bincount(self._ids(self.classes), minlength=len(self.classes))
         return {name: int(count) for name, count in zip(self.classes, counts, strict=True)}
 
     def targets(self, classes: Sequence[str]) -> np.ndarray:
@@ -178,13 +183,14 @@ def _texts(texts: Any) -> pl.Series:
     return texts
 
 
-def _label(value: Any, row: int) -> str | list[str | None] | None:
+def _label(value: Any, row: int, in_matrix: bool) -> str | list[str | None] | None:
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         return cell(value)
     labels = sorted(value, key=str) if isinstance(value, set | frozenset) else _as_list(value, "labels")
     names = [cell(label) for label in labels]
     if None in names:
         raise InputError(f"labels, item {row} holds a missing value. Remove it.")
-    if len(names) > 2 and {class_name(name) for name in names} <= {"0", "1", "true", "false"}:
+    marks = {class_name(name) for name in names} <= {"0", "1", "true", "false"}
+    if marks and len(names) > (1 if in_matrix else 2):  # a list [0, 1] may name two classes
         raise InputError(f"labels, item {row} is a row of 0s and 1s. Give the names of the classes it has.")
     return names

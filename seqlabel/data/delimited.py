@@ -4,8 +4,9 @@ import csv
 import itertools
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.grid import SAMPLE_ROWS, Row, grid_table, is_blank, is_number, named_row
@@ -48,12 +49,17 @@ def is_table(head: list[str], settings: ReadingSettings) -> bool:
     return len(tabs) > 2 and min(tabs) == max(tabs) > 0
 
 
+def _reader(lines: Iterable[str], separator: str, quoting: bool, **options: Any) -> Iterator[list[str]]:
+    return csv.reader(
+        lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE, **options
+    )
+
+
 def _loosely(lines: Sequence[str], separator: str, quoting: bool) -> list[list[str]]:
     """The rows that a forgiving reader finds."""
-    mode = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
     rows: list[list[str]] = []
     with suppress(csv.Error):
-        rows.extend(csv.reader(lines, delimiter=separator, quoting=mode, skipinitialspace=separator != " "))
+        rows.extend(_reader(lines, separator, quoting, skipinitialspace=separator != " "))
     return [row for row in rows if not is_blank(row)]
 
 
@@ -96,9 +102,7 @@ def _rows(
 ) -> Iterator[Row]:
     rows = _loosely(sample, separator, quoting)
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 1
-    # Spaces at the start of a field are its own, unless the file has one after every separator.
-    split = [line.rstrip("\r\n").split(separator) for line in sample[:10] if separator in line]
-    spaced = separator != " " and any(_is_spaced(cells, width) for cells in split[:1])
+    spaced = separator != " " and _is_spaced(sample, separator, rows, settings)
     record: list[str] = []  # the lines of the row being read
 
     def recorded() -> Iterator[str]:
@@ -106,13 +110,12 @@ def _rows(
             record.append(line)
             yield line
 
-    mode = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
-    reader = csv.reader(recorded(), delimiter=separator, quoting=mode, skipinitialspace=spaced, strict=True)
-    swallowed = _RowShape(rows, separator, width) if settings.quoting is None else None
+    reader = _reader(recorded(), separator, quoting, skipinitialspace=spaced, strict=True)
+    shape = _RowShape(rows, separator, width) if settings.quoting is None else None
     number = 1
     try:
         for cells in reader:
-            if len(record) > 1 and swallowed and swallowed.fits(record):
+            if len(record) > 1 and shape and shape.swallows_rows(record):
                 raise InputError(
                     f"{name}, line {number}: a double quote joins {len(record)} lines that each look like a "
                     "row. Give --no-quoting if they are rows, or --quoting if they are one."
@@ -134,8 +137,14 @@ def _rows(
         ) from error
 
 
-def _is_spaced(cells: list[str], width: int) -> bool:
-    return len(cells) >= width and all(cell.startswith(" ") for cell in cells[1:])
+def _is_spaced(sample: list[str], separator: str, rows: list[list[str]], settings: ReadingSettings) -> bool:
+    """Spaces at the start of a field are its own, unless the first row has one after every separator."""
+    lines = [line for line in sample if not is_blank(line.replace('"', "").split(separator))]
+    first = named_row(rows, settings) or 0
+    if not rows or first >= len(lines):
+        return False
+    cells = lines[first].rstrip("\r\n").removesuffix(separator).split(separator)
+    return len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
 
 
 class _RowShape:
@@ -143,24 +152,27 @@ class _RowShape:
 
     def __init__(self, rows: list[list[str]], separator: str, width: int) -> None:
         self.separator, self.width = separator, width
-        columns = zip(*(row for row in rows if len(row) == width), strict=True)
-        # Labels and numbers are short; what a line has in their place shows whether it is a row.
+        columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
         self.known = [{cell.strip() for cell in column} - {""} for column in columns]
-        self.numeric = [sum(map(is_number, values)) > len(values) / 2 for values in self.known]
+        self.numeric = [sum(map(is_number, column)) > len(column) / 2 for column in columns]
+        self.varied = [len(known) > len(rows) / 2 for known in self.known]
+        self.text = max(range(len(columns)), key=lambda column: sum(map(len, columns[column])), default=0)
 
-    def fits(self, lines: list[str]) -> bool:
+    def swallows_rows(self, lines: list[str]) -> bool:
         rows = [line.split(self.separator) for line in lines if line.strip()]
-        if self.width == 1 or any(len(row) < self.width for row in rows):
+        if self.width == 1 or len(rows) < 2 or any(len(row) < self.width for row in rows):
             return False
         if self.separator == "\t" and all(len(row) == self.width for row in rows):
             return True
-        return any(
-            all(
-                self._belongs(row[column], column) or self._belongs(row[column - self.width], column)
-                for row in rows
-            )
-            for column in range(self.width)
-        )
+        # The first line starts as a row and the last ends as one in any case: look at their other ends.
+        return all(2 * sum(map(self._is_row, part)) > len(part) for part in (rows[:-1], rows[1:]))
 
-    def _belongs(self, cell: str, column: int) -> bool:
-        return cell.strip() in self.known[column] or (self.numeric[column] and is_number(cell))
+    def _is_row(self, cells: list[str]) -> bool:
+        """Whether the fields on both sides of the text hold what their columns usually hold."""
+        familiar = False
+        for column in set(range(self.width)) - {self.text}:
+            cell = cells[column if column < self.text else column - self.width].strip()
+            if cell and self.numeric[column] and not is_number(cell):
+                return False
+            familiar |= cell in self.known[column] or (self.numeric[column] and self.varied[column])
+        return familiar

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from seqlabel.data.limits import MAX_FIELD, check_expansion, too_long
+from seqlabel.data.limits import MAX_FIELD, check_expansion, check_whole_file, too_long
 from seqlabel.errors import InputError
 
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -44,6 +44,14 @@ def byte_blocks(path: Path) -> Iterator[bytes]:
             yield block
 
 
+def whole(name: str, blocks: Iterator[bytes]) -> bytes:
+    data = io.BytesIO()
+    for block in blocks:
+        data.write(block)
+        check_whole_file(name, data.tell())
+    return data.getvalue()
+
+
 def standard_input_blocks() -> Iterator[bytes]:
     """Whatever has arrived, without waiting for more."""
     stream: Any = sys.stdin.buffer
@@ -59,8 +67,8 @@ def undecodable(name: str, error: UnicodeError, encoding: str, lines_before: int
         before = error.object[: error.start].decode(error.encoding.replace("charmap", "latin-1"), "replace")
         lines_before += len(_split(before + ".")) - 1
     return InputError(
-        f"{name}, line {lines_before + 1} is not {encoding} text. Save the file as UTF-8, or name its "
-        "encoding, as in --encoding cp1252 or --encoding utf-16."
+        f"{name}, line {lines_before + 1} is not {encoding.removesuffix('-sig')} text. Save the file as "
+        "UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
     )
 
 

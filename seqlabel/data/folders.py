@@ -1,5 +1,6 @@
 """Folders: one per class with a file per text, or one that holds a data set's parts."""
 
+import itertools
 import logging
 import os
 import re
@@ -7,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seqlabel.config.reading import ReadingSettings
-from seqlabel.data.files import byte_blocks, codec, suffix_of, undecodable
+from seqlabel.data.files import BLOCK, OPENERS, byte_blocks, codec, suffix_of, undecodable
 from seqlabel.data.formats import FORMATS
 from seqlabel.data.limits import MAX_FIELD, too_long
 from seqlabel.data.table import Table, frames_of, listed
@@ -20,6 +21,7 @@ PARTS = {
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+MAX_BYTES = 4 * MAX_FIELD  # of a text file; a character takes four at most
 LITTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini")
 
 
@@ -52,17 +54,22 @@ def folder_table(folder: Path, settings: ReadingSettings, labelled: bool) -> Tab
             f"{folder} has neither a folder per class nor a part named train. Name one file in it: "
             f"{listed([entry.name for entry in entries], 10) or 'it is empty'}."
         )
+    if len(classes) == 1 or set(classes) <= PARTS.keys():
+        for entry in entries:
+            if entry.name in classes and not _holds_texts(Path(entry)):
+                raise InputError(f"{entry.path} holds folders, so it is no class. Name it, not {folder}.")
     if skipped := [entry.name for entry in entries if classes and not classes.get(entry.name)]:
         log.info(f"{folder}: these are not classes, and are not read: {listed(skipped, 5)}.")
     groups = classes or {"": loose}
     files = [(rank, label, file) for label, group in groups.items() for rank, file in enumerate(group)]
     if settings.limit and labelled:
         files.sort()  # the classes take turns, or the first rows would all be of one
+    encoding = codec(settings.encoding)
     prefix = len(os.path.join(folder, ""))  # noqa: PTH118
 
     def rows() -> Iterator[tuple[str, int, tuple[str, ...]]]:
         for _, label, file in files:
-            text, name = _text(file, settings.encoding), _readable(file[prefix:])
+            text, name = _text(file, encoding), _readable(file[prefix:])
             yield name, len(text), (text, _readable(label), name)
 
     return Table(str(folder), ["text", "label", "file"], frames_of(rows()), unit="file", fixed=True)
@@ -100,13 +107,16 @@ def _readable(name: str) -> str:
 
 
 def _text(file: str, encoding: str) -> str:
-    data = b""
-    for block in byte_blocks(Path(file)):
-        data += block
-        if len(data) > 4 * MAX_FIELD:
-            raise too_long(file)
     try:
-        text = data.decode(codec(encoding))
+        if file.lower().endswith(tuple(OPENERS)):
+            data = b"".join(itertools.islice(byte_blocks(Path(file)), MAX_BYTES // BLOCK + 1))
+        else:  # the short way, which counts when there are 50,000 files
+            with open(file, "rb", buffering=0) as raw:  # noqa: PTH123
+                data = raw.read(min(os.fstat(raw.fileno()).st_size, MAX_BYTES) + 1)
+        if len(data) > MAX_BYTES:
+            raise too_long(file)
+        return data.decode(encoding)
+    except OSError as error:
+        raise InputError(f"{file} can't be read: {error.strerror}.") from error
     except UnicodeError as error:
         raise undecodable(file, error, encoding) from error
-    return text

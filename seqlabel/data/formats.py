@@ -1,6 +1,7 @@
 """One file to a table, whatever its format."""
 
 import itertools
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,13 +18,23 @@ from seqlabel.data.records import json_lines_table, json_table
 from seqlabel.data.table import PLACE, Table, frame_of
 from seqlabel.errors import InputError
 
+log = logging.getLogger(__name__)
+
 FORMATS = {
     **{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"},
     **{".parquet": "parquet", ".pq": "parquet"},
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
 }
+DELIMITED = ("auto", "csv", "tsv")
+APPLIES_TO = {
+    "separator": DELIMITED,
+    "quoting": DELIMITED,
+    "header": (*DELIMITED, "excel"),
+    "sheet": ("excel",),
+}
 ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar", ".zst")
-LABEL = r"__label__[^ \t]*"
+HEAD_BLOCKS = 4  # a megabyte, from which the format and the dialect are worked out
+LABEL = r"__label__\S*"
 
 
 def file_table(path: Path, settings: ReadingSettings, labelled: bool) -> Table:
@@ -31,15 +42,18 @@ def file_table(path: Path, settings: ReadingSettings, labelled: bool) -> Table:
     format = FORMATS.get(suffix, "auto") if settings.format == "auto" else settings.format
     if suffix in ARCHIVES:
         raise InputError(f"{name} is an archive. Unpack it, and name the file or folder inside.")
+    for option, formats in APPLIES_TO.items():
+        if getattr(settings, option) is not None and format not in formats:
+            log.warning(f"--{option} does not apply to {name}.")
     if format == "parquet":
         return parquet_table(path)
     if format == "excel":
         return excel_table(path, settings)
-    if format == "json" and (table := json_table(path, settings)):
-        return table
+    if format in ("json", "jsonl"):
+        return json_table(path, settings)
 
     blocks = line_blocks(name, byte_blocks(path), settings.encoding)
-    first = list(itertools.islice(blocks, 4))
+    first = list(itertools.islice(blocks, HEAD_BLOCKS))
     head = list(itertools.chain.from_iterable(first))
     if format == "auto":
         format = _format_of(head, settings, labelled)
@@ -92,9 +106,10 @@ def _line_frames(blocks: Iterable[list[str]]) -> Iterator[pl.DataFrame]:
 def _fasttext_frame(lines: pl.DataFrame) -> pl.DataFrame:
     """Labels usually lead a line, but fastText takes them from anywhere in it."""
     lines = lines.filter(pl.col("0").str.contains(r"\S"))
-    pattern = rf"(?:^|[ \t]+){LABEL}"
-    found = lines["0"].str.extract_all(pattern)
+    found = lines["0"].str.extract_all(rf"(?:^|\s){LABEL}")
     labels = found.list.eval(pl.element().str.strip_chars_start().str.strip_prefix("__label__"))
-    labels = pl.select(pl.when(found.list.join("").str.contains(r"__label__\S")).then(labels)).to_series()
-    texts = lines["0"].str.replace_all(rf"^[ \t]*(?:{LABEL}[ \t]+)*{LABEL}[ \t]?|[ \t]{LABEL}", "")
+    labels = pl.select(pl.when(labels.list.join("") != "").then(labels)).to_series()
+    texts = lines["0"].str.replace(rf"^\s*(?:{LABEL}\s+)*{LABEL}\s?", "")
+    if texts.str.contains("__label__", literal=True).any():
+        texts = texts.str.replace_all(rf"\s{LABEL}", "")
     return frame_of([texts, labels], lines[PLACE])

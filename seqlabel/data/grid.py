@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.labels import class_name
+from seqlabel.data.limits import check_width
 from seqlabel.data.names import expected_names, key
 from seqlabel.data.table import NUMBER, Table, frames_of, listed, shown
 from seqlabel.errors import InputError
@@ -58,6 +59,7 @@ def grid_table(name: str, rows: Iterator[Row], settings: ReadingSettings, unit: 
     if not head:
         return Table(name, [], iter(()))
     sample = [list(cells) for _, _, cells in head]
+    check_width(name, max(map(len, sample)))
     start = None if settings.header is False else named_row(sample, settings)
     first = f"{name}, {unit} {head[0][0]}"
     if start:
@@ -99,7 +101,7 @@ def _has_header(place: str, sample: list[list[str]]) -> bool:
     wordy = any(len(cell.split()) > 3 or len(cell) > 40 for cell in first)
     if odd_one_out != wordy:
         if odd_one_out:
-            log.info(f"{place} is taken as the header (--no-header if it is data): {listed(first)}.")
+            log.warning(f"{place} is taken as the header (--no-header if it is data): {listed(first)}.")
         return odd_one_out
     raise InputError(f"{place} could be a header or data: {listed(first)}. Give --header or --no-header.")
 

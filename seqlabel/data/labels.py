@@ -37,7 +37,9 @@ def as_lists(labels: pl.Series) -> pl.Series:
 
 
 def _folded(name: str) -> str:
-    return class_name(name.lower().rstrip(".。")) or name
+    """One spelling for labels that differ in case, a final period, width or invisible characters."""
+    plain = re.sub("[\u200b\u200e\u200f\ufeff]", "", unicodedata.normalize("NFKC", name))
+    return class_name(plain.lower().rstrip(".。")) or name
 
 
 class Labeller:
@@ -132,7 +134,7 @@ class Labeller:
         twin = self.seen.setdefault(_folded(name), name)
         if twin != name and self.settings.similar_labels == "refuse":
             return (
-                f"the labels {shown(twin)} and {shown(name)} differ only in case or a final period. "
+                f"the labels {shown(twin)} and {shown(name)} differ only in case, width or a final period. "
                 "Give --similar-labels merge to make them one class, or --similar-labels keep."
             )
         return None

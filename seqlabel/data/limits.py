@@ -4,6 +4,7 @@ from seqlabel.errors import InputError
 
 MAX_FIELD = 20_000_000  # characters in one field, line or text file
 MAX_CLASSES = 10_000
+MAX_COLUMNS = 2_000
 MAX_WHOLE_FILE = 1_000_000_000  # bytes of a JSON array or a workbook, which are parsed in one piece
 MAX_EXPANSION = 500  # decompressed bytes per compressed byte...
 FREE_EXPANSION = 32_000_000  # ...beyond this many
@@ -21,6 +22,14 @@ def check_expansion(name: str, packed: int, unpacked: int) -> None:
         raise InputError(
             f"{name} decompresses to more than the limit of {MAX_EXPANSION} times its size. "
             "If that is right, unpack it first."
+        )
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{name} has {columns:,} columns or keys, more than the limit of {MAX_COLUMNS:,}. "
+            "Keep a row to a text, and list many labels in one field."
         )
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from seqlabel.config.reading import ReadingSettings
-from seqlabel.data.files import byte_blocks, codec, undecodable
-from seqlabel.data.limits import check_whole_file
+from seqlabel.data.files import byte_blocks, codec, line_blocks, suffix_of, undecodable, whole
+from seqlabel.data.limits import check_width
 from seqlabel.data.table import Table, batched, frames_of, shown
 from seqlabel.errors import InputError
 
@@ -28,16 +28,17 @@ def json_lines_table(name: str, lines: Iterable[str]) -> Table:
     return records_table(name, records, "line")
 
 
-def json_table(path: Path, settings: ReadingSettings) -> Table | None:
-    """The table of a JSON array, or None if the file is JSON Lines under that name."""
-    name, data = str(path), bytearray()
-    blocks = byte_blocks(path)
-    data += next(blocks, b"")
-    if re.match(r"\s*\{.*\}\s*[\r\n]\{", data.decode(codec(settings.encoding), "ignore")):
-        return None
-    for block in blocks:
-        data += block
-        check_whole_file(name, len(data))
+def json_table(path: Path, settings: ReadingSettings) -> Table:
+    """JSON Lines and arrays go by each other's endings, so the content decides."""
+    name, blocks = str(path), byte_blocks(path)
+    head = list(itertools.islice(blocks, 4))
+    blocks = itertools.chain(head, blocks)
+    start = b"".join(head).decode(codec(settings.encoding), "ignore").lstrip()
+    named_lines = settings.format == "jsonl" or suffix_of(path) in (".jsonl", ".ndjson")
+    if not start.startswith("[") and (named_lines or re.match(r"[^\r\n]*\}[ \t]*[\r\n]\s*\{", start)):
+        lines = line_blocks(name, blocks, settings.encoding)
+        return json_lines_table(name, itertools.chain.from_iterable(lines))
+    data = whole(name, blocks)
     try:
         items = _decoded(name, data.decode(codec(settings.encoding)).rstrip() or "[]", 1)
     except UnicodeError as error:
@@ -55,13 +56,9 @@ def json_table(path: Path, settings: ReadingSettings) -> Table | None:
 def records_table(name: str, records: Iterator[Record], unit: str) -> Table:
     """The columns are the keys in the first rows. Those of a nested object are named outer.inner."""
     rows = ((place, size, _flattened(f"{name}, {unit}", place, value)) for place, size, value in records)
-    rows = (row for row in rows if row[2])
     head = next(batched(rows), [])
-    names = list(dict.fromkeys(key for _, _, row in head for key in row))
-    if len(names) > 1000:
-        raise InputError(
-            f"{name} has over 1,000 different keys. Each row must be an object with the same keys."
-        )
+    names = list(dict.fromkeys(key for _, _, row in head for key in row)) or ["text"]
+    check_width(name, len(names))
     cells = ((place, size, list(map(row.get, names))) for place, size, row in itertools.chain(head, rows))
     return Table(name, names, frames_of(cells), unit)
 
@@ -89,7 +86,7 @@ def _flattened(unit: str, place: int, value: Any) -> dict[str, Any]:
         raise InputError(f'{unit} {place} is not an object like {{"text": "...", "label": "..."}}.')
     if dict not in map(type, value.values()):
         return value
-    row = {}
+    row: dict[str, Any] = {}
     for outer, item in value.items():
         row |= {f"{outer}.{k}": v for k, v in item.items()} if isinstance(item, dict) else {outer: item}
     return row

@@ -7,18 +7,21 @@ from pathlib import Path
 
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.assemble import labelled_corpus, unlabelled_chunks
+from seqlabel.data.columns import NoLabelColumnError
 from seqlabel.data.corpus import Corpus
 from seqlabel.data.examples import example_parts
 from seqlabel.data.files import line_blocks, standard_input_blocks
 from seqlabel.data.folders import folder_table, parts_in
 from seqlabel.data.formats import file_table, lines_table
 from seqlabel.data.table import Parts, Table
+from seqlabel.data.tfds import tfds_parts
 from seqlabel.errors import InputError, did_you_mean
 
 log = logging.getLogger(__name__)
 
 PREFIXES: dict[str, Callable[[str, ReadingSettings], Parts]] = {
     "example": example_parts,
+    "tfds": tfds_parts,
 }
 DEFAULTS = ReadingSettings()
 
@@ -34,9 +37,14 @@ def read_parts(source: str | Path, settings: ReadingSettings = DEFAULTS) -> dict
     parts = _parts(source, settings, labelled=True)
     if len(parts) == 1 or settings.pool_parts:
         return {"train": labelled_corpus(str(source), (table() for table in parts.values()), settings)}
-    corpora = {
-        part: labelled_corpus(f"{source} ({part})", [table()], settings) for part, table in parts.items()
-    }
+    corpora = {}
+    for part, table in parts.items():
+        try:
+            corpora[part] = labelled_corpus(f"{source} ({part})", [table()], settings)
+        except NoLabelColumnError as error:
+            if part != "test":
+                raise
+            log.warning(f"The test part is left out. {error}")
     if any(corpus.multi_label for corpus in corpora.values()):
         return {part: corpus.as_multi_label() for part, corpus in corpora.items()}
     return corpora

@@ -27,6 +27,7 @@ class Table:
     frames: Iterator[pl.DataFrame]
     unit: str = "line"
     fixed: bool = False  # the format says that the text is first and the label, if any, second
+    usual_columns: tuple[str, ...] = ()  # the text and label columns, if the source names them
     lone_labels_are_single: bool = False  # lists of one label each don't make it multi-label
 
     def place(self, frame: pl.DataFrame, rows: pl.Series) -> str:
