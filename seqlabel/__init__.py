@@ -1,0 +1,72 @@
+"""Recurrent sequence-to-label models: text in, class out."""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqlabel.errors import DivergedError, InputError, SeqlabelError
+
+if TYPE_CHECKING:
+    from seqlabel.api import fit, resume, train
+    from seqlabel.cells.base import Cell, LinearCell
+    from seqlabel.data.corpus import Corpus
+    from seqlabel.lab.check import check_cell
+    from seqlabel.prediction.classifier import Classifier
+    from seqlabel.process import keep_freed_memory
+
+# Each name is imported when it is first used, so that `--help` and `read` don't wait for JAX.
+_HOMES = {
+    "Cell": "cells.base",
+    "Classifier": "prediction.classifier",
+    "Corpus": "data.corpus",
+    "LinearCell": "cells.base",
+    "check_cell": "lab.check",
+    "fit": "api",
+    "keep_freed_memory": "process",
+    "resume": "api",
+    "train": "api",
+}
+__all__ = [
+    "Cell",
+    "Classifier",
+    "Corpus",
+    "DivergedError",
+    "InputError",
+    "LinearCell",
+    "SeqlabelError",
+    "check_cell",
+    "fit",
+    "keep_freed_memory",
+    "load",
+    "read",
+    "resume",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'seqlabel' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"seqlabel.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load(run: str | Path, cell: "str | type[Cell] | None" = None) -> "Classifier":
+    """Open a run folder. One that was trained with your own cell needs that `cell` again."""
+    from seqlabel.prediction.classifier import Classifier
+
+    return Classifier.load(run, cell)
+
+
+def read(source: str | Path, *, part: str = "train", verbose: bool = True, **settings: Any) -> "Corpus":
+    """The texts and labels of a file, folder or named source. `settings` are the reading flags."""
+    from seqlabel.config.fields import convert
+    from seqlabel.config.reading import ReadingSettings
+    from seqlabel.data import sources
+    from seqlabel.notices import notices
+
+    with notices(verbose):
+        return sources.read(source, ReadingSettings(**convert(settings, ReadingSettings)), part=part)

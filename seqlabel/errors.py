@@ -1,7 +1,7 @@
 """Failures that a user can act on. The command line prints them without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class SeqlabelError(Exception):
@@ -20,7 +20,23 @@ class DivergedError(SeqlabelError):
     """The training loss stopped being a finite number."""
 
 
+class StorageError(SeqlabelError):
+    """A file of a run could not be written."""
+
+
+class StoppedError(KeyboardInterrupt):
+    """Training was asked to stop by a signal, and has saved its state."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.exit_code = 128 + signal
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or nothing if none is close."""
     close = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def listing(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(map(repr, names[:most])) + ", ..." * (len(names) > most)

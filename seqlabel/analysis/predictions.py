@@ -82,7 +82,7 @@ def _check_submission(
             "model lacks. Use --submission probabilities, or NAME=label."
         )
     if format == "jsonl" or top_k:
-        other = "--top-k" if top_k else "--format jsonl"
+        other = "--top-k" if top_k else "--output-format jsonl"
         raise InputError(f"--submission writes a CSV with fixed columns. Leave out {other}.")
 
 

@@ -12,37 +12,38 @@ class ModelSettings:
     """The network"""
 
     network: Literal["recurrent", "bag"] = setting(
-        "recurrent", "a recurrent encoder, or one dense layer of --hidden units on the set of a text's tokens"
+        "recurrent",
+        "A recurrent encoder, or one dense layer of --hidden units on the set of a text's tokens.",
     )
-    cell: str = setting("lstm", "a built-in cell, or your own as my.py:Mine or package.module:Mine")
-    embedding: Count = setting(128, "width of a token's vector; pretrained vectors bring their own")
-    freeze_vectors: bool = setting(False, "keep the pretrained vectors as they are")
-    hidden: Count = setting(96, "width of the cell's state, in each direction")
-    layers: Count = setting(1, "recurrent layers")
-    bidirectional: bool = setting(True, "read each text in both directions")
-    residual: bool = setting(False, "add the input of each layer after the first to its output")
-    layer_norm: bool = setting(False, "normalize the input of each layer after the first")
-    convolution: Whole = setting(0, "filters of a convolution between the encoder and the pooling")
-    convolution_width: Count = setting(2, "tokens that the convolution sees at once")
+    cell: str = setting("lstm", "A built-in cell, or your own as my.py:Mine or package.module:Mine.")
+    embedding: Count = setting(128, "Width of a token's vector; pretrained vectors bring their own.")
+    freeze_vectors: bool = setting(False, "Keep the pretrained vectors as they are.")
+    hidden: Count = setting(96, "Width of the cell's state, in each direction.")
+    layers: Count = setting(1, "Recurrent layers.")
+    bidirectional: bool = setting(True, "Read each text in both directions.")
+    residual: bool = setting(False, "Add the input of each layer after the first to its output.")
+    layer_norm: bool = setting(False, "Normalize the input of each layer after the first.")
+    convolution: Whole = setting(0, "Filters of a convolution between the encoder and the pooling.")
+    convolution_width: Count = setting(2, "Tokens that the convolution sees at once.")
     pooling: Literal["last", "mean", "max", "mean-max", "attention"] = setting(
-        "max", "how the outputs for a text become one vector"
+        "max", "How the outputs for a text become one vector."
     )
-    head: tuple[Count, ...] = setting((), "widths of dense ReLU layers before the output")
-    dropout: Rate = setting(0.3, "dropout before each dense layer of the head")
-    word_dropout: Rate = setting(0.1, "share of tokens whose vector is zeroed")
-    vector_dropout: Rate = setting(0.3, "dropout on each distinct word's vector, drawn once for a batch")
-    embedding_dropout: Rate = setting(0.0, "dropout on the vectors, drawn anew for each position")
-    channel_dropout: Rate = setting(0.0, "dropout on the vectors, drawn once for each text")
-    layer_dropout: Rate = setting(0.0, "dropout between recurrent layers")
-    recurrent_dropout: Rate = setting(0.0, "dropout on the state as it enters W′, drawn once for each text")
-    weight_drop: Rate = setting(0.0, "dropout on W′ itself, drawn once for a batch")
-    zoneout: Rate = setting(0.0, "chance that a unit keeps its old state at a step")
+    head: tuple[Count, ...] = setting((), "Widths of dense ReLU layers before the output.")
+    dropout: Rate = setting(0.3, "Dropout before each dense layer of the head.")
+    word_dropout: Rate = setting(0.1, "Share of tokens whose vector is zeroed.")
+    vector_dropout: Rate = setting(0.3, "Dropout on each distinct word's vector, drawn once for a batch.")
+    embedding_dropout: Rate = setting(0.0, "Dropout on the vectors, drawn anew for each position.")
+    channel_dropout: Rate = setting(0.0, "Dropout on the vectors, drawn once for each text.")
+    layer_dropout: Rate = setting(0.0, "Dropout between recurrent layers.")
+    recurrent_dropout: Rate = setting(0.0, "Dropout on the state as it enters W′, drawn once for each text.")
+    weight_drop: Rate = setting(0.0, "Dropout on W′ itself, drawn once for a batch.")
+    zoneout: Rate = setting(0.0, "Chance that a unit keeps its old state at a step.")
     scan: Literal["auto", "tuned", "plain", "parallel"] = setting(
-        "auto", "how the recurrence is run; auto is tuned on a CPU, and plain or parallel elsewhere"
+        "auto", "How the recurrence is run; auto is tuned on a CPU, and plain or parallel elsewhere."
     )
-    recompute: bool = setting(False, "save memory on long texts by running the cell again for its gradient")
+    recompute: bool = setting(False, "Save memory on long texts by running the cell again for its gradient.")
     precision: Literal["float32", "bfloat16"] = setting(
-        "float32", "of the cell's matrix products; states and parameters are always float32"
+        "float32", "Of the cell's matrix products; states and parameters are always float32."
     )
 
     def __post_init__(self) -> None:

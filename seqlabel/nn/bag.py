@@ -3,11 +3,12 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jaxtyping import Array, Float
 
 from seqlabel.cells.base import glorot
 from seqlabel.config.model import ModelSettings
-from seqlabel.nn.arrays import Lookup, Mask, Tokens
-from seqlabel.nn.model import Head, Network
+from seqlabel.nn.arrays import Lookup, Mask, Sequence, Tokens
+from seqlabel.nn.model import Head, Logits, Network
 from seqlabel.nn.pooling import Pooled
 
 
@@ -29,7 +30,14 @@ class BagNetwork(Network):
         self.embedding = Features(vocabulary - 1, settings.hidden, rngs)  # type: ignore[assignment]
         self.head = Head(settings.hidden, outputs, settings, rngs)
 
-    def pool(self, x: Lookup, mask: Mask, rngs: nnx.Rngs | None = None) -> Pooled:
-        texts = jnp.arange(mask.shape[1])
-        present = jnp.zeros((len(texts), len(x.table))).at[texts, x.ids].max(mask.astype(float))
+    def faded(self, tokens: Tokens, strength: Float[Array, "time batch"]) -> Logits:
+        return self.head(self._dense(self.embedding(tokens), tokens.mask * strength))
+
+    def pool(self, x: Sequence, mask: Mask, rngs: nnx.Rngs | None = None) -> Pooled:
+        assert isinstance(x, Lookup)
+        return self._dense(x, mask.astype(float))
+
+    def _dense(self, x: Lookup, strength: Float[Array, "time batch"]) -> Pooled:
+        texts = jnp.arange(strength.shape[1])
+        present = jnp.zeros((len(texts), len(x.table))).at[texts, x.ids].max(strength)
         return jax.nn.relu(present @ x.table + self.embedding.bias[...])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 
 import jax
 from flax import nnx
@@ -38,9 +39,18 @@ class Blueprint:
         structure, state = _outline(self)
         return nnx.merge(structure, nnx.map_state(lambda path, old: old.replace(weights[_name(path)]), state))
 
-    @property
+    @functools.cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: value.shape for name, value in _flatten(_outline(self)[1]).items()}
+
+    @property
+    def parameters(self) -> int:
+        """How many numbers training changes."""
+        return sum(math.prod(self.shapes[name]) for name in self.shapes.keys() - self.frozen)
+
+    @property
+    def pooled_width(self) -> int:
+        return self.shapes["head.layers.0.kernel"][0]
 
     @property
     def frozen(self) -> set[str]:

@@ -27,17 +27,18 @@ def drop_channels(x: Sequence, rate: float, rngs: nnx.Rngs | None) -> Sequence:
     return dropout(x, rate, rngs, x.shape[1:])
 
 
-def drop_inputs(x: Lookup, settings: ModelSettings, rngs: nnx.Rngs | None) -> Sequence:
+def drop_inputs(x: Sequence, settings: ModelSettings, rngs: nnx.Rngs | None) -> Sequence:
     """The four kinds of dropout on embedded text."""
     if rngs is None:
         return x
-    ids = x.ids
-    if settings.word_dropout:  # word 0 has the zero vector
-        ids = jnp.where(jax.random.bernoulli(rngs.dropout(), settings.word_dropout, ids.shape), 0, ids)
-    dropped: Sequence = Lookup(dropout(x.table, settings.vector_dropout, rngs), ids)
+    if isinstance(x, Lookup):
+        ids = x.ids
+        if settings.word_dropout:  # word 0 has the zero vector
+            ids = jnp.where(jax.random.bernoulli(rngs.dropout(), settings.word_dropout, ids.shape), 0, ids)
+        x = Lookup(dropout(x.table, settings.vector_dropout, rngs), ids)
     if settings.embedding_dropout:
-        dropped = dropout(spell_out(dropped), settings.embedding_dropout, rngs)
-    return drop_channels(dropped, settings.channel_dropout, rngs)
+        x = dropout(spell_out(x), settings.embedding_dropout, rngs)
+    return drop_channels(x, settings.channel_dropout, rngs)
 
 
 def zoneout(mask: Mask, hidden: int, rate: float, rngs: nnx.Rngs | None) -> Update:

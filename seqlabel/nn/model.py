@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from seqlabel.cells.base import Cell, glorot
 from seqlabel.config.model import ModelSettings
-from seqlabel.nn.arrays import Lookup, Mask, Tokens
+from seqlabel.nn.arrays import Lookup, Mask, Sequence, Tokens, spell_out
 from seqlabel.nn.dropout import drop_inputs, dropout
 from seqlabel.nn.encoder import Encoder
 from seqlabel.nn.pooling import Convolution, Pooled, Pooling
@@ -67,7 +67,11 @@ class Network(nnx.Module):
     def __call__(self, tokens: Tokens, rngs: nnx.Rngs | None = None) -> Logits:
         return self.head(self.pool(self.embedding(tokens), tokens.mask, rngs), rngs)
 
-    def pool(self, x: Lookup, mask: Mask, rngs: nnx.Rngs | None = None) -> Pooled:
+    def faded(self, tokens: Tokens, strength: Float[Array, "time batch"]) -> Logits:
+        """The logits when each token's vector is scaled by its `strength`."""
+        return self.head(self.pool(spell_out(self.embedding(tokens)) * strength[..., None], tokens.mask))
+
+    def pool(self, x: Sequence, mask: Mask, rngs: nnx.Rngs | None = None) -> Pooled:
         """One vector for each embedded text."""
         outputs, last, _ = self.encoder(drop_inputs(x, self.settings, rngs), mask, rngs=rngs)
         if self.settings.pooling == "last":

@@ -71,7 +71,7 @@ def test_csv(options, expected):
         ({"submission": "prediction"}, "NAME=label"),
         ({"submission": "p=probability", "thresholds": [0.5, 0.5]}, "positive class"),
         ({"submission": "label", "top_k": 2}, "--top-k"),
-        ({"submission": "label", "format": "jsonl"}, "--format"),
+        ({"submission": "label", "format": "jsonl"}, "--output-format"),
     ],
 )
 def test_impossible_submissions_are_refused(options, message):

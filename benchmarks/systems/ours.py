@@ -1,0 +1,88 @@
+"""seqlabel, through the same `Feed`, `Learner` and `Classifier` that its command line uses."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import seqlabel
+from benchmarks.shapes import Shape
+from benchmarks.systems.peer import Batch
+from seqlabel.cells.registry import find_cell
+from seqlabel.config.settings import Settings
+from seqlabel.config.training import ClusterSettings
+from seqlabel.nn.blueprint import Blueprint
+from seqlabel.nn.compiling import random_key
+from seqlabel.text.encoded import Encoded
+from seqlabel.training.devices import Devices
+from seqlabel.training.feed import Feed
+from seqlabel.training.learner import Learner, is_sparse
+from seqlabel.training.step import Step
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+SAME_NAME = "embedding cell hidden layers bidirectional pooling head optimizer precision clip dropout"
+SAME_NAME += " embedding_dropout channel_dropout word_dropout adversarial"
+
+
+def settings_of(shape: Shape) -> dict[str, Any]:
+    same = {name: getattr(shape, name) for name in SAME_NAME.split()}
+    is_default = shape.name == "default"
+    return same | {
+        "preset": "plain",
+        "batch_size": shape.batch,
+        "average": shape.averaging,
+        "sparse_updates": is_default,
+    }
+
+
+class System:
+    def __init__(self, shape: Shape, device: str, words: Sequence[str] = (), **changes: Any) -> None:
+        seqlabel.keep_freed_memory()  # as the command line does
+        self.settings, self.devices = (
+            Settings.of(settings_of(shape) | changes),
+            Devices(ClusterSettings(devices=1)),
+        )
+        self.feed: Feed | None = None
+        if words:  # a few steps on texts that hold every word give a whole classifier of the right size
+            from seqlabel.config.settings import read_recipe
+
+            rules = read_recipe(EXPERIMENTS / f"{shape.name}.toml")[0]
+            rules = {name: value for name, value in rules.items() if name in vars(self.settings.text)}
+            texts = [" ".join(part) for part in np.array_split(np.array(words), 500)]
+            labels, options = (
+                np.arange(len(texts)) % 2,
+                settings_of(shape) | rules | {"epochs": 1, "report": False},
+            )
+            self.model = seqlabel.fit(
+                texts, labels, validation=(texts[:2], labels[:2]), verbose=False, **options
+            )
+            return
+        blueprint = Blueprint(self.settings.model, find_cell(self.settings.model.cell), shape.vocabulary, 1)
+        step = Step(blueprint, self.settings.step, total_steps=1)
+        self.learner = Learner(step, blueprint.initial_weights(random_key(0)), 0, self.devices)
+
+    def train(self, batches: list[Batch]) -> float:
+        ids, lengths, labels = map(np.concatenate, zip(*batches, strict=True))
+        ragged = ids[np.arange(ids.shape[1]) < lengths[:, None]]
+        return self.epoch(ragged, np.cumsum([0, *lengths]), labels)
+
+    def epoch(self, ids: np.ndarray, offsets: np.ndarray, labels: np.ndarray) -> float:
+        if self.feed is None:  # it settles the shapes to compile, and makes its batches anew in each epoch
+            texts, sparse = Encoded(ids, offsets, np.diff(offsets)), is_sparse(self.learner.step)
+            self.feed = Feed(texts, labels, np.ones(2), self.settings.training, self.devices, sparse)
+        for batch, _ in self.feed.epoch(1):
+            self.learner.learn(batch)
+        self.learner.update_average()
+        return self.learner.take_totals()["loss"]
+
+    def classify(self, texts: list[str]) -> np.ndarray:
+        return self.model.predict_proba(texts)[:, 1]
+
+    def save(self, folder: Path) -> list[str]:
+        self.model.save(folder)
+        return [sys.executable, "-m", "seqlabel", "predict", str(folder)]
+
+    def device_memory(self) -> int:
+        return self.devices.all[0].memory_stats()["peak_bytes_in_use"]

@@ -1,0 +1,3 @@
+from seqlabel.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""From ragged ids to batches of a few fixed shapes."""

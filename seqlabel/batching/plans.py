@@ -1,0 +1,81 @@
+"""Which texts share a batch, and in which shapes. Texts of like length go together, to save padding."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Int
+
+from seqlabel.batching.packing import Packed, Rows, Shape, gather, pack, round_up, shape_of
+from seqlabel.text.encoded import Encoded
+
+POOL = 32  # batches sorted together: more would pad less, but bring the same texts together each epoch
+TIME_STEP = 8  # lengths of shapes are multiples of this
+MAX_TRAINING_SHAPES = 6
+WORTH_COMPILING = 100_000  # padded positions that a further shape must save in an epoch
+SAMPLED_BATCHES = 24  # of each shape, to learn how many distinct words to expect
+PREDICTION_BATCH = 256
+PREDICTION_POSITIONS = 2**16
+
+
+def shuffled_batches(lengths: Int[np.ndarray, " texts"], size: int, *seeds: int) -> list[Rows]:
+    """One epoch: every text once."""
+    random = np.random.default_rng(seeds)
+    order, batches = random.permutation(len(lengths)), []
+    for pool in np.split(order, range(POOL * size, len(order), POOL * size)):
+        batches += np.split(pool[np.argsort(lengths[pool], kind="stable")], range(size, len(pool), size))
+    return [batches[i] for i in random.permutation(len(batches))]
+
+
+def training_shapes(texts: Encoded, size: int, devices: int, count_table_rows: bool) -> list[Shape]:
+    """Shapes, shortest first. They don't depend on the seed, so all seeds share their programs."""
+    size = min(size, len(texts))
+    batches = shuffled_batches(texts.lengths, size, 0)
+    longest = np.array([round_up(texts.lengths[rows].max(), TIME_STEP) for rows in batches])
+    times = _ladder(longest, size)
+    pieces = 1 if texts.pieces is None else texts.pieces.shape[1]
+    shapes = []
+    for step, time in enumerate(times):
+        mine = np.flatnonzero(np.searchsorted(times, longest) == step)
+        sample = mine[np.argsort([-texts.lengths[batches[i]].sum() for i in mine])[:SAMPLED_BATCHES]]
+        _, _, words, rows = np.max([shape_of(gather(texts, batches[i], count_table_rows)) for i in sample], 0)
+        # One text must always fit, however varied its words.
+        words, rows = max(1.03 * words, time + 1), max(1.03 * rows, time * pieces + 1)
+        shapes.append(
+            Shape(time, round_up(size, devices), round_up(words, 32), count_table_rows * round_up(rows, 32))
+        )
+    return shapes
+
+
+def _ladder(longest: Int[np.ndarray, " batches"], size: int) -> list[int]:
+    """The longest length, and then whichever further one saves the most padding, while that pays."""
+    lengths, counts = np.unique(longest, return_counts=True)
+
+    def positions(times: list[int]) -> int:
+        return size * int(np.take(times, np.searchsorted(times, lengths)) @ counts)
+
+    times = [int(lengths[-1])]
+    while len(times) < MAX_TRAINING_SHAPES:
+        better = min((sorted({*times, int(length)}) for length in lengths), key=positions)
+        if positions(times) - positions(better) < max(WORTH_COMPILING, 0.05 * positions(times)):
+            break
+        times = better
+    return times
+
+
+def prediction_batches(texts: Encoded) -> Iterator[Packed]:
+    """Every text once, longest first, in shapes from one fixed series: lengths of 16, 64, 256 and so on."""
+    order = np.argsort(-texts.lengths, kind="stable")
+    shape, start = None, 0
+    while start < len(order):
+        time = 16
+        while time < texts.lengths[order[start]]:
+            time *= 4
+        left = len(order) - start
+        # The last few batches keep the shape before them: that costs less than compiling another.
+        if shape is None or (time < shape.time and left * (shape.time - time) > WORTH_COMPILING):
+            size = 1 if left == 1 else 16 if left <= 64 else PREDICTION_BATCH
+            size = max(1, min(size, PREDICTION_POSITIONS // time))
+            words = min(time * size, max(time, 4 * (time * size) ** 0.7))  # Heaps' law
+            shape = Shape(time, size, round_up(words + 1, 8))
+        yield from pack(texts, order[start : start + shape.batch], [shape])
+        start += shape.batch

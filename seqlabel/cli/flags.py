@@ -1,0 +1,49 @@
+"""Flags made from the settings' dataclasses. Values stay text here: `config.fields.convert` checks them."""
+
+import argparse
+import dataclasses
+from collections.abc import Collection
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from seqlabel.config.fields import flag
+from seqlabel.errors import InputError, did_you_mean
+
+
+class Parser(argparse.ArgumentParser):
+    """Leaves out the flags that were not given, and reports a mistake in one line."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **options)
+
+    def add_settings(self, *groups: type, leave_out: Collection[str] = ()) -> None:
+        for group in groups:
+            section = self.add_argument_group(group.__doc__)
+            for field in dataclasses.fields(group):
+                if field.name not in leave_out:
+                    section.add_argument(flag(field.name), **_options(field))
+
+    def parse(self, arguments: list[str]) -> dict[str, Any]:
+        values, unknown = self.parse_known_intermixed_args(arguments)
+        if unknown:
+            self.error(
+                f"Unknown argument {unknown[0]}.{did_you_mean(unknown[0], self._option_string_actions)}"
+            )
+        return vars(values)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(
+            f"{message[0].upper()}{message[1:]}{'.' * (message[-1] not in '.?')} See {self.prog} --help."
+        )
+
+
+def _options(field: dataclasses.Field[Any]) -> dict[str, Any]:
+    shown = field.default not in (None, ()) and field.default is not False
+    default = "on" if field.default is True else field.default
+    options = {"help": (field.metadata["help"] + f" [{default}]" * shown).replace("%", "%%")}
+    kinds = (field.type, *get_args(field.type))
+    if bool in kinds:
+        return options | {"action": argparse.BooleanOptionalAction}
+    if get_origin(field.type) is tuple:
+        return options | {"nargs": "*", "action": "extend", "metavar": "X"}
+    choices = [get_args(kind) for kind in kinds if get_origin(kind) is Literal]
+    return options | {"metavar": "{" + ",".join(choices[0]) + "}" if choices else "X"}

@@ -1,0 +1,158 @@
+"""The commands and their arguments. Nothing here imports JAX, so that `--help` and mistakes are quick."""
+
+import os
+import pkgutil
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from seqlabel import process
+from seqlabel.cli.flags import Parser
+from seqlabel.config.output import OutputSettings
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.config.settings import GROUPS
+from seqlabel.config.text import TextSettings
+from seqlabel.config.training import ClusterSettings
+from seqlabel.errors import InputError, SeqlabelError, StoppedError, did_you_mean
+from seqlabel.notices import notices, printable
+
+SOURCE = "a file, a folder, tfds:NAME, example:NAME or task:NAME"
+
+
+def _run(parser: Parser) -> None:
+    parser.add_argument("run", metavar="RUN", help="the folder of a run")
+    parser.add_argument("--cell", help="your own cell, if the run was trained with one")
+
+
+def _sources(parser: Parser) -> None:
+    parser.add_argument("--data", metavar="SOURCE", help="the training data, in place of a recipe's or run's")
+    parser.add_argument("--validation", metavar="SOURCE", help="data to stop and tune on")
+    parser.add_argument("--test", metavar="SOURCE", help="data to score at the end")
+
+
+def _json(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", dest="as_json", help="print one JSON object")
+
+
+def train(parser: Parser) -> None:
+    """Train a classifier on labelled texts, or by a recipe."""
+    parser.add_argument("source", metavar="SOURCE", help=f"{SOURCE}; or a .toml recipe")
+    parser.add_argument("--out", metavar="RUN", help="a folder for the run [a new one under runs/]")
+    parser.add_argument("--overwrite", action="store_true", help="replace the run that is in --out")
+    _sources(parser)
+    _json(parser)
+    parser.add_settings(*GROUPS, ClusterSettings)
+
+
+def resume(parser: Parser) -> None:
+    """Go on with an unfinished run, exactly where it stopped."""
+    _run(parser)
+    _sources(parser)
+    _json(parser)
+    parser.add_settings(ClusterSettings)
+
+
+def evaluate(parser: Parser) -> None:
+    """Score a run on labelled texts."""
+    _run(parser)
+    parser.add_argument("source", metavar="SOURCE", help=SOURCE)
+    _json(parser)
+    parser.add_settings(ReadingSettings, leave_out=["id_column"])
+
+
+def predict(parser: Parser) -> None:
+    """Label texts: one record for each row, in the rows' order."""
+    _run(parser)
+    parser.add_argument("source", metavar="SOURCE", nargs="?", help=f"{SOURCE} [a text per line of input]")
+    parser.add_argument("--overwrite", action="store_true", help="replace the file at --out")
+    of_labels = ["group_column", "label_separator", "label_map", "threshold", "similar_labels"]
+    parser.add_settings(
+        OutputSettings, ReadingSettings, leave_out=[*of_labels, "where", "drop_duplicates", "limit"]
+    )
+
+
+def explain(parser: Parser) -> None:
+    """Show how much each token pushed a prediction."""
+    _run(parser)
+    parser.add_argument("texts", metavar="TEXT", nargs="+")
+    parser.add_argument("--label", help="the class to explain [the likeliest]")
+    _json(parser)
+
+
+def inspect(parser: Parser) -> None:
+    """Show what a source holds, and how it would be read and tokenized."""
+    parser.add_argument("source", metavar="SOURCE", help=SOURCE)
+    _json(parser)
+    parser.add_settings(ReadingSettings, TextSettings)
+
+
+def report(parser: Parser) -> None:
+    """Write a run's report.html, and print its path."""
+    parser.add_argument("run", metavar="RUN", help="the folder of a run")
+
+
+# Each command's arguments, and the module that has the function of the same name to carry it out.
+COMMANDS: dict[Callable[[Parser], None], str] = {
+    train: "training",
+    resume: "training",
+    evaluate: "using",
+    predict: "using",
+    explain: "using",
+    inspect: "inspecting",
+    report: "using",
+}
+
+
+def run(arguments: list[str]) -> int:
+    """Carry out one command, and return its exit status."""
+    try:
+        _dispatch(arguments)
+    except (SeqlabelError, StoppedError) as error:
+        print(f"seqlabel: {printable(str(error))}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # the reader has seen enough; Python must not try to flush again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def main() -> NoReturn:
+    process.keep_freed_memory()
+    process.cache_compiled_programs()
+    for stream in sys.stdout, sys.stderr:
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))
+
+
+def _dispatch(arguments: list[str]) -> None:
+    commands = {command.__name__: command for command in COMMANDS}
+    name = arguments[0] if arguments else "--help"
+    if name in ("-h", "--help"):
+        lines = [f"  {name:<10}{command.__doc__}" for name, command in commands.items()]
+        print(
+            "usage: seqlabel COMMAND ...",
+            "",
+            *lines,
+            "",
+            "seqlabel COMMAND --help lists its flags.",
+            sep="\n",
+        )
+    elif name == "--version":
+        from importlib.metadata import version
+
+        print(version("seqlabel"))
+    elif name not in commands:
+        raise InputError(f"There is no command {name!r}.{did_you_mean(name, commands)} See seqlabel --help.")
+    else:
+        parser = Parser(prog=f"seqlabel {name}", description=commands[name].__doc__)
+        commands[name](parser)
+        parser.add_argument("--quiet", action="store_true", help="show no progress, only warnings")
+        parser.usage = " ".join(
+            ["%(prog)s", *(str(a.metavar) for a in parser._get_positional_actions()), "[flags]"]
+        )
+        values = parser.parse(arguments[1:])
+        with notices(verbose=not values.pop("quiet", False)):
+            pkgutil.resolve_name(f"seqlabel.cli.{COMMANDS[commands[name]]}:{name}")(**values)
+            sys.stdout.flush()

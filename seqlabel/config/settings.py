@@ -1,0 +1,80 @@
+"""All the settings of a run, and their order: defaults, a preset, one recipe, flags."""
+
+import dataclasses
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from seqlabel.config.fields import convert, fill, flag, names
+from seqlabel.config.model import ModelSettings
+from seqlabel.config.presets import Size, preset_values
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.config.text import TextSettings
+from seqlabel.config.training import StepSettings, TrainingSettings
+from seqlabel.errors import InputError
+
+GROUPS = (ReadingSettings, TextSettings, ModelSettings, StepSettings, TrainingSettings)
+SOURCE_KEYS = {"data": "train", "validation": "validation", "test": "test"}  # a recipe's key for each part
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    reading: ReadingSettings
+    text: TextSettings
+    model: ModelSettings
+    step: StepSettings
+    training: TrainingSettings
+
+    @staticmethod
+    def of(given: Mapping[str, Any], size: Size | None = None) -> "Settings":
+        """The given values, and the preset's for the rest."""
+        given = convert(given, *GROUPS)
+        values = preset_values(given.get("preset", "auto"), size) | given
+        return Settings(*(fill(group, values) for group in GROUPS))  # type: ignore[arg-type]
+
+    def flat(self) -> dict[str, Any]:
+        return {name: value for group in vars(self).values() for name, value in vars(group).items()}
+
+
+def override(recipe: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's settings under the flags. A flag that would have no effect is refused."""
+    given = {**recipe, **flags}
+    if flags.get("vectors") and "embedding" not in flags:
+        given.pop("embedding", None)  # the vectors bring their width
+    settings = Settings.of(given)
+    values, defaults = settings.flat(), Settings.of({"preset": settings.training.preset}).flat()
+    for idle, situation in _idle(settings):
+        for name in idle:
+            if name in flags and values[name] and values[name] != defaults[name]:
+                raise InputError(f"{flag(name)} has no effect {situation}. Change one of the two.")
+    return given
+
+
+def read_recipe(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    """A TOML file's settings, and the sources that it names, by part."""
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = {key.replace("-", "_"): value for key, value in values.items()}
+        sources = {part: str(values.pop(key)) for key, part in SOURCE_KEYS.items() if key in values}
+        return override({}, values), sources
+    except (OSError, ValueError) as error:
+        raise InputError(f"The recipe {path} can't be used. {error}") from error
+
+
+def _idle(settings: Settings) -> Iterator[tuple[list[str], str]]:
+    model, step = settings.model, settings.step
+    if model.network == "bag":
+        used = {"network", "hidden", "head", "dropout"}
+        yield [name for name in names(ModelSettings) if name not in used], "with --network bag"
+        yield ["vectors", "char_ngrams", "sparse_updates"], "with --network bag"
+    else:
+        yield ["ngrams"], "without --network bag"
+    if not model.convolution:
+        yield ["convolution_width"], "without --convolution"
+    if step.optimizer != "adamw":
+        yield ["weight_decay"], "without --optimizer adamw"
+    if step.optimizer in ("rmsprop", "sgd"):
+        yield ["momentum" if step.optimizer == "rmsprop" else "beta2"], f"with --optimizer {step.optimizer}"
+    if not settings.training.patience:
+        yield ["min_delta"], "with --patience 0"

@@ -1,0 +1,1 @@
+"""A trained model: its probabilities, its explanations, and how it is saved and loaded."""

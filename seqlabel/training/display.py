@@ -1,0 +1,60 @@
+"""What is shown while a network trains: a progress bar, a line for each epoch, and TensorBoard's scalars."""
+
+import contextlib
+import logging
+from pathlib import Path
+from typing import Any
+
+from rich import progress as bars
+
+from seqlabel.config.training import TrainingSettings
+from seqlabel.notices import console
+from seqlabel.training.stopping import Progress, Record
+
+log = logging.getLogger(__name__)
+
+
+class Display(contextlib.ExitStack):
+    def __init__(self, settings: TrainingSettings, tokens_in_epoch: int, tensorboard: Path | None) -> None:
+        super().__init__()
+        self.settings = settings
+        screen = console()
+        bar = bars.Progress(
+            "{task.description}",
+            bars.BarColumn(),
+            "{task.fields[speed]}",
+            bars.TimeRemainingColumn(),
+            console=screen,
+            transient=True,
+            redirect_stdout=False,
+            disable=not (log.isEnabledFor(logging.INFO) and (screen.is_terminal or screen.is_jupyter)),
+        )
+        self.bar = bar if bar.disable else self.enter_context(bar)
+        self.task = self.bar.add_task("Compiling", total=tokens_in_epoch, speed="")
+        self.writer: Any = None
+        if tensorboard:
+            from tensorboardX import SummaryWriter
+
+            self.writer = self.enter_context(SummaryWriter(str(tensorboard)))
+
+    def advance(self, progress: Progress) -> None:
+        speed = f"{progress.tokens / progress.seconds:,.0f} tokens/s"
+        self.bar.update(
+            self.task, description=f"Epoch {progress.epoch}", completed=progress.tokens, speed=speed
+        )
+
+    def finish_epoch(self, record: Record, is_best: bool) -> None:
+        self.bar.reset(self.task, description="", speed="")
+        monitor = self.settings.monitor
+        extra = (
+            "" if monitor in ("loss", "accuracy") else f", {monitor} {record[f'validation_{monitor}']:.4f}"
+        )
+        log.info(
+            f"Epoch {record['epoch']:>2}: loss {record['loss']:.4f}, accuracy {record['accuracy']:.1%}; "
+            f"validation {record['validation_loss']:.4f}, {record['validation_accuracy']:.1%}{extra}; "
+            f"{record['seconds']:.1f} s, {record['tokens_per_second']:,.0f} tokens/s{' *' if is_best else ''}"
+        )
+        if self.writer:
+            for name in record.keys() - {"epoch"}:
+                self.writer.add_scalar(name, record[name], record["epoch"])
+            self.writer.flush()

@@ -1,0 +1,118 @@
+"""The arrays of a training in progress, and the compiled programs that change them."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import PyTree
+
+from seqlabel.errors import DivergedError
+from seqlabel.nn.blueprint import TABLE, Weights
+from seqlabel.nn.compiling import compiled, random_key
+from seqlabel.training.devices import Devices, local
+from seqlabel.training.loss import Batch
+from seqlabel.training.sparse import LastUse, sparse_step
+from seqlabel.training.step import Step, TrainState, no_totals
+
+AVERAGE_EVERY = 8  # steps; the average sweeps the whole embedding table
+
+
+class Learner:
+    def __init__(self, step: Step, weights: Weights, seed: int, devices: Devices) -> None:
+        self.step, self.devices = step, devices
+        frozen = step.blueprint.frozen
+        self.frozen = devices.replicate({name: weights[name] for name in frozen})
+        self.key = devices.replicate(np.asarray(jax.random.key_data(random_key(seed))))
+        trainable = {name: value for name, value in weights.items() if name not in frozen}
+        self.state, self.last_use, self.average, self.best = _start(step, devices.replicate(trainable))
+
+    def learn(self, batch: Batch) -> None:
+        self.state, self.last_use = train_step(
+            self.step, self.state, self.last_use, self.frozen, batch, self.key
+        )
+
+    def update_average(self) -> None:
+        if self.step.settings.average:
+            self.average = _averaged(self.step.settings.average, self.average, self.state)
+
+    @property
+    def model(self) -> Weights:
+        """The weights to validate, on this process's first device."""
+        return local((self.average or self.state.weights) | self.frozen)
+
+    @property
+    def best_model(self) -> Weights:
+        return local(self.best | self.frozen)
+
+    def keep_as_best(self) -> None:
+        self.best = _copy(self.average or self.state.weights)
+
+    def check_finite(self) -> int:
+        """Wait for the device, and return the number of steps taken."""
+        if step := int(self.state.diverged_at):
+            raise DivergedError(
+                f"The loss stopped being finite at step {step:,}. Try a lower --learning-rate or --clip 1."
+            )
+        return int(self.state.steps)
+
+    def take_totals(self) -> dict[str, float]:
+        """The epoch's training loss and accuracy. The sums start again."""
+        loss, correct, rows = map(float, self.state.totals)
+        self.state = self.state._replace(totals=self.devices.replicate(no_totals()))
+        return {"loss": loss / rows, "accuracy": correct / rows}
+
+    def arrays(self) -> dict[str, PyTree]:
+        """What a checkpoint holds. Parameters are apart from the rest, so they can be read alone."""
+        rest = self.state._replace(weights={}), self.last_use, self.average
+        numbered = {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(rest))}
+        return {"best": self.best, "latest": self.state.weights, "optimizer": numbered}
+
+    def restore(self, arrays: dict[str, PyTree]) -> None:
+        structure = jax.tree.structure((self.state._replace(weights={}), self.last_use, self.average))
+        leaves = [arrays["optimizer"][str(i)] for i in range(structure.num_leaves)]
+        state, self.last_use, self.average = structure.unflatten(leaves)
+        self.state, self.best = state._replace(weights=arrays["latest"]), arrays["best"]
+
+
+def is_sparse(step: Step) -> bool:
+    blueprint, settings = step.blueprint, step.settings
+    has_no_momentum = settings.sparse_updates or settings.optimizer == "rmsprop"
+    return has_no_momentum and TABLE in blueprint.shapes and TABLE not in blueprint.frozen
+
+
+def step_program(
+    step: Step, state: TrainState, last_use: LastUse | None, frozen: Weights, batch: Batch, key: jax.Array
+) -> tuple[TrainState, LastUse | None]:
+    key = jax.random.wrap_key_data(key, impl="unsafe_rbg")
+    if last_use is None:
+        return step(state, frozen, batch, key), None
+    return sparse_step(step, state, last_use, frozen, batch, key)
+
+
+train_step = compiled(step_program, static_argnums=0, donate_argnums=(1, 2))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _start(step: Step, weights: Weights) -> tuple[TrainState, LastUse | None, Weights, Weights]:
+    last_use = jnp.zeros(step.blueprint.vocabulary, jnp.int32) if is_sparse(step) else None
+    return (
+        step.start(_copy(weights)),
+        last_use,
+        _copy(weights) if step.settings.average else {},
+        _copy(weights),
+    )
+
+
+@jax.jit
+def _copy(weights: Weights) -> Weights:
+    """A step overwrites its input, so what must outlive it needs memory of its own."""
+    return jax.tree.map(jnp.copy, weights)
+
+
+@functools.partial(compiled, static_argnums=0, donate_argnums=1)
+def _averaged(decay: float, average: Weights, state: TrainState) -> Weights:
+    # Early on the memory is short, so that the random initial weights are soon forgotten.
+    kept = jnp.minimum(decay, state.steps / (state.steps + 9)) ** AVERAGE_EVERY
+    return optax.incremental_update(state.weights, average, 1 - kept)

@@ -1,0 +1,95 @@
+"""From the data that the user gave to the rows that train, validate and test."""
+
+import logging
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from seqlabel.config.presets import Size
+from seqlabel.config.settings import Settings
+from seqlabel.config.training import TrainingSettings
+from seqlabel.data import splits
+from seqlabel.data.corpus import Corpus
+from seqlabel.errors import InputError, listing
+
+log = logging.getLogger(__name__)
+
+Parts = Mapping[str, Corpus]  # "train", and perhaps "validation" and "test"
+SAMPLED_TEXTS = 2_000
+
+
+class Fold(NamedTuple):
+    train: Corpus
+    validation: Corpus
+    held_out: splits.Rows | None  # its rows of the training part, when cross-validating
+
+
+def size_of(corpus: Corpus) -> Size:
+    sample = corpus.take(np.arange(0, len(corpus), max(1, len(corpus) // SAMPLED_TEXTS)))
+    total = sum(int(chunk.str.len_bytes().sum()) for chunk in sample.chunks())
+    return Size(len(corpus), total / len(sample), corpus.multi_label)
+
+
+def check_trainable(corpus: Corpus) -> None:
+    if not len(corpus) or not corpus.classes:
+        raise InputError("There are no labelled texts to train on.")
+    if len(corpus.classes) < 2:
+        raise InputError(
+            f"Every training row has the label {corpus.classes[0]!r}, and a classifier needs two. "
+            "Check --label-column, and any filter or --limit."
+        )
+
+
+def with_test_part(parts: Parts, settings: Settings) -> Parts:
+    """The parts with --test-fraction applied."""
+    fraction, train = settings.training.test_fraction, parts["train"]
+    if settings.reading.group_column and (len(train.classes) != 2 or train.multi_label):
+        raise InputError("Bias scores by --group-column need two classes and one label in a row.")
+    if fraction and "test" in parts:
+        raise InputError(
+            "There is a test part already. Use --test-fraction 0, or --pool-parts to split anew."
+        )
+    if not fraction:
+        return parts
+    kept, held = _hold_out(train, fraction, settings.training.split_seed, "test")
+    return {**parts, "train": train.take(kept), "test": train.take(held)}
+
+
+def make_folds(parts: Parts, settings: TrainingSettings) -> list[Fold]:
+    """One fold, or several. Each stops on validation rows that are none of its held-out ones."""
+    train = parts["train"]
+    least = 2 if settings.folds == 1 else settings.folds
+    if small := [name for name, count in train.label_counts().items() if count < least]:
+        fate = "only train, and are not validated" if settings.folds == 1 else "are missing from some folds"
+        log.warning(f"Classes with fewer than {least} rows {fate}: {listing(small)}.")
+    if settings.folds > len(train):
+        raise InputError(f"--folds {settings.folds} is more than the {len(train)} training rows.")
+
+    def fold(rows: Corpus, held_out: splits.Rows | None) -> Fold:
+        if "validation" in parts:
+            return Fold(rows, parts["validation"], held_out)
+        kept, held = _hold_out(rows, settings.validation_fraction, settings.split_seed, "validation")
+        return Fold(rows.take(kept), rows.take(held), held_out)
+
+    if settings.folds == 1:
+        return [fold(train, None)]
+    pairs = splits.folds(train.targets(train.classes), settings.folds, settings.split_seed)
+    return [fold(train.take(outside), inside) for outside, inside in pairs]
+
+
+def warn_of_overlap(parts: Parts) -> None:
+    others = {name: corpus for name, corpus in parts.items() if name != "train"}
+    known = parts["train"].text_hashes() if others else []
+    for name, corpus in others.items():
+        if shared := int(np.isin(corpus.text_hashes(), known).sum()):
+            log.warning(f"{shared:,} of the {len(corpus):,} {name} texts also occur in the training data.")
+
+
+def _hold_out(corpus: Corpus, fraction: float, seed: int, part: str) -> tuple[splits.Rows, splits.Rows]:
+    kept, held = splits.hold_out(corpus.targets(corpus.classes), fraction, seed)
+    if not len(held):
+        raise InputError(
+            f"No class has two rows, so none can go to the {part} part. Add more labelled texts."
+        )
+    return kept, held

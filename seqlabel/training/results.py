@@ -1,0 +1,98 @@
+"""The scores of a finished training, and the rest of what its report shows."""
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from seqlabel.analysis import metrics, report
+from seqlabel.analysis.metrics import Probabilities
+from seqlabel.analysis.predictions import write_predictions
+from seqlabel.data.corpus import Corpus
+from seqlabel.nn.blueprint import Blueprint
+from seqlabel.prediction.classifier import Classifier, groups_of, targets_of
+from seqlabel.training.parts import Fold, Parts
+
+Predicted = dict[
+    str, tuple[Corpus, dict[str, Probabilities]]
+]  # by part, then by "network", "linear", "blend"
+
+
+def predict_parts(model: Classifier, parts: Parts, folds: list[Fold]) -> Predicted:
+    if len(folds) == 1:
+        predicted = {"validation": (folds[0].validation, model.all_probabilities(folds[0].validation))}
+    else:
+        train, merged = parts["train"], dict[str, Probabilities]()
+        for member, fold in zip(model.members, folds, strict=True):
+            assert fold.held_out is not None
+            for name, probabilities in member.probabilities(member.logits(train.take(fold.held_out))).items():
+                merged.setdefault(name, np.empty((len(train), len(model.classes))))[fold.held_out] = (
+                    probabilities
+                )
+        predicted = {"out-of-fold": (train, merged)}
+    if "test" in parts:
+        predicted["test"] = parts["test"], model.all_probabilities(parts["test"])
+    return predicted
+
+
+def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
+    record, settings = model.record, model.settings
+    found: dict[str, Any] = {}
+    members: dict[str, dict[str, Any]] = {}
+    for part, (corpus, by_member) in predicted.items():
+        targets, groups = targets_of(corpus, record), groups_of(corpus, settings.reading.group_column)
+        found[part] = report.findings(
+            targets,
+            list(by_member.values())[-1],
+            record.classes,
+            thresholds=model.thresholds(),
+            groups=groups,
+            fetch_texts=(lambda rows, corpus=corpus: corpus.take(rows).texts)
+            if settings.training.report
+            else None,  # type: ignore[misc]
+            explain=model.explain,
+        )
+        for name, probabilities in by_member.items() if settings.training.blend else ():
+            scores = metrics.score(targets, probabilities, record.classes, thresholds=model.thresholds(name))
+            members.setdefault(name, {})[part] = scores | {"confusion": None}
+    tunings = [member.tuning for member in model.members]
+    return {
+        "title": record.sources.get("train", "seqlabel").rstrip("/").rpartition("/")[2],
+        "classes": list(record.classes),
+        "parts": found,
+        "members": members,
+        "histories": [tuning.history for tuning in tunings],
+        "best_epochs": [tuning.best_epoch for tuning in tunings],
+        "lengths": tunings[0].lengths,
+        "max_length": settings.text.max_length,
+        "layers": _layers(model.members[0].blueprint),
+        "settings": record.settings,
+        "environment": record.environment,
+    }
+
+
+def out_of_fold_csv(model: Classifier, predicted: Predicted) -> bytes:
+    """Each training row's number from 1, its id columns, its true label and its prediction."""
+    corpus, by_member = predicted["out-of-fold"]
+    labels = [label if isinstance(label, str) else ";".join(label) for label in corpus.labels or []]
+    own = pl.DataFrame({"row": np.arange(1, len(corpus) + 1).astype(str), "true_label": labels})
+    ids = own.hstack([column for column in corpus.columns if column.name not in own.columns])
+    chunks, stream = [(list(by_member.values())[-1], ids)], io.BytesIO()
+    write_predictions(stream, chunks, model.record.classes, format="csv", thresholds=model.thresholds())
+    return stream.getvalue()
+
+
+def _layers(blueprint: Blueprint) -> list[dict[str, Any]]:
+    order = ["embedding", "encoder", "convolution", "pooling", "head"]
+    names = sorted(blueprint.shapes, key=lambda name: order.index(name.partition(".")[0]))
+    return [
+        {
+            "name": name,
+            "shape": list(blueprint.shapes[name]),
+            "parameters": math.prod(blueprint.shapes[name]),
+            "trainable": name not in blueprint.frozen,
+        }
+        for name in names
+    ]

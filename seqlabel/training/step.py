@@ -1,0 +1,74 @@
+"""One step of training: the loss, its gradient, and the update."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+from jaxtyping import Array, Float, PRNGKeyArray, Scalar
+
+from seqlabel.config.training import StepSettings
+from seqlabel.nn.arrays import Lookup
+from seqlabel.nn.blueprint import Blueprint, Weights
+from seqlabel.training.adversarial import with_adversary
+from seqlabel.training.loss import Batch, count_correct, cross_entropy
+from seqlabel.training.optimizer import make_optimizer
+
+
+class Totals(NamedTuple):
+    """Sums over the epoch so far. They stay on the device, so that no step waits for the host."""
+
+    loss: Scalar
+    correct: Scalar
+    rows: Scalar
+
+
+class TrainState(NamedTuple):
+    weights: Weights
+    optimizer: optax.OptState
+    steps: Scalar
+    totals: Totals
+    diverged_at: Scalar  # the first step whose loss was not finite, or 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    blueprint: Blueprint
+    settings: StepSettings
+    total_steps: int  # for the schedule
+
+    def start(self, weights: Weights) -> TrainState:
+        optimizer = make_optimizer(self.settings, self.total_steps).init(weights)
+        return TrainState(weights, optimizer, jnp.int32(0), no_totals(), jnp.int32(0))
+
+    def __call__(self, state: TrainState, frozen: Weights, batch: Batch, key: PRNGKeyArray) -> TrainState:
+        steps = state.steps + 1
+
+        def loss_of(weights: Weights, nudge: Float[Array, "..."] | float = 0.0) -> tuple[Scalar, Array]:
+            network = self.blueprint.assemble(weights | frozen)
+            rngs = nnx.Rngs(jax.random.fold_in(key, steps))
+            vectors, ids = network.embedding(batch.tokens)
+            logits = network.head(network.pool(Lookup(vectors + nudge, ids), batch.tokens.mask, rngs), rngs)
+            return cross_entropy(logits, batch, self.settings.label_smoothing), logits
+
+        if self.settings.adversarial:
+            clean = self.blueprint.assemble(state.weights | frozen).embedding(batch.tokens)
+            (loss, logits), gradient = with_adversary(
+                loss_of, state.weights, clean, self.settings.adversarial
+            )
+        else:
+            (loss, logits), gradient = jax.value_and_grad(loss_of, has_aux=True)(state.weights)
+        updates, optimizer = make_optimizer(self.settings, self.total_steps).update(
+            gradient, state.optimizer, state.weights
+        )
+
+        rows = batch.real.sum()
+        totals = jax.tree.map(jnp.add, state.totals, Totals(loss * rows, count_correct(logits, batch), rows))
+        diverged_at = jnp.where((state.diverged_at == 0) & ~jnp.isfinite(loss), steps, state.diverged_at)
+        return TrainState(optax.apply_updates(state.weights, updates), optimizer, steps, totals, diverged_at)
+
+
+def no_totals() -> Totals:
+    return Totals(jnp.float32(0), jnp.int32(0), jnp.int32(0))
