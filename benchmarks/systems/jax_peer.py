@@ -34,7 +34,7 @@ class JaxPeer(Peer):
         if self.shape.clip:
             self.optimizer = optax.chain(optax.clip_by_global_norm(self.shape.clip), self.optimizer)
         averages = jax.tree.map(jnp.copy, weights) if self.shape.averaging else None
-        self.state = weights, self.optimizer.init(weights), averages, jax.random.key(0, impl="rbg")
+        self.state = weights, self.optimizer.init(weights), averages, jax.random.key(0)
         self.compiled_step = jax.jit(self.step, donate_argnums=0)
         self.probabilities = jax.jit(
             lambda w, ids, lengths: jax.nn.sigmoid(self.head(w, self.pool(w, self.embed(w, ids), lengths)))
