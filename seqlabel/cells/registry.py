@@ -6,7 +6,7 @@ import runpy
 import traceback
 from pathlib import Path
 
-from seqlabel.cells import elman, gru, lstm, sru
+from seqlabel.cells import elman, gru, indrnn, light, lru, lstm, lstm_variants, minimal, sru
 from seqlabel.cells.base import Cell
 from seqlabel.errors import InputError, did_you_mean
 
@@ -14,9 +14,20 @@ CELLS: dict[str, type[Cell]] = {
     "elman": elman.Elman,
     "elman-relu": elman.ElmanReLU,
     "lstm": lstm.LSTM,
+    "peephole-lstm": lstm_variants.PeepholeLSTM,
+    "coupled-lstm": lstm_variants.CoupledLSTM,
+    "layer-norm-lstm": lstm_variants.LayerNormLSTM,
+    "slstm": lstm_variants.SLSTM,
     "gru": gru.GRU,
     "gru-before": gru.GRUResetBefore,
+    "mgu": light.MGU,
+    "ligru": light.LiGRU,
+    "indrnn": indrnn.IndRNN,
     "sru": sru.SRU,
+    "mingru": minimal.MinGRU,
+    "minlstm": minimal.MinLSTM,
+    "lru": lru.LRU,
+    "rg-lru": lru.RGLRU,
 }
 
 

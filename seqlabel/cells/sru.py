@@ -5,7 +5,9 @@ from flax import nnx
 from jax.nn import sigmoid
 from jaxtyping import Array, Float
 
-from seqlabel.cells.base import Blocks, Cell, State, glorot
+from seqlabel.cells.base import Blocks, Cell, State
+
+lecun = nnx.initializers.lecun_uniform()
 
 
 class SRU(Cell):
@@ -14,9 +16,10 @@ class SRU(Cell):
     f = σ(X_i W_f + v_f C_{i-1} + b_f)
     r = σ(X_i W_r + v_r C_{i-1} + b_r)
     C_i = f C_{i-1} + (1 - f) X_i W_c
-    O_i = r C_i + (1 - r) X_i
+    O_i = r C_i + (1 - r) √3 X_i
 
-    The last X_i is projected where its width is not the hidden size.
+    √3 is the paper's scaling correction, which keeps the variance of O near that of X. The last X_i is
+    projected where its width is not the hidden size.
     """
 
     blocks = 3
@@ -25,8 +28,9 @@ class SRU(Cell):
 
     def __init__(self, inputs: int, hidden: int, rngs: nnx.Rngs) -> None:
         super().__init__(inputs, hidden, rngs)
-        self.v = nnx.Param(glorot(rngs.params(), (2, hidden)))
-        self.W_skip = nnx.Param(glorot(rngs.params(), (inputs, hidden))) if inputs != hidden else None
+        self.W = nnx.Param(lecun(rngs.params(), self.W.shape))
+        self.v = nnx.Param(lecun(rngs.params(), (hidden, 2)).T)
+        self.W_skip = nnx.Param(lecun(rngs.params(), (inputs, hidden))) if inputs != hidden else None
 
     def initial_bias(self) -> Float[Array, " blocks"]:
         return jnp.zeros(2 * self.hidden)  # for the two gates only
@@ -39,4 +43,4 @@ class SRU(Cell):
         xf, xr, xc, x = jnp.split(xw, 4, axis=-1)
         f, r = sigmoid(xf + self.v[0] * state[1]), sigmoid(xr + self.v[1] * state[1])
         c = f * state[1] + (1 - f) * xc
-        return r * c + (1 - r) * x, c
+        return r * c + (1 - r) * 3**0.5 * x, c
