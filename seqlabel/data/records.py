@@ -73,7 +73,7 @@ def _decoded(name: str, text: str, line: int) -> Any:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{name}, line {line + error.lineno - 1} is not valid JSON: {error.msg} at character "
-            f"{error.colno}, {shown(text[error.pos :])}. Mend it, or give --format if the file is of another kind."
+            f"{error.colno}, {shown(text[error.pos :])}. Mend it, or name the file's real --format."
         ) from error
     except RecursionError:
         raise InputError(f"{name}, line {line} nests too deeply to be a row of data.") from None

@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
@@ -41,9 +42,10 @@ def tfds_parts(spec: str, settings: ReadingSettings) -> Parts:
 def _prepared(name: str) -> Any:
     import tensorflow_datasets as tfds
 
+    folder = os.environ.get("TFDS_DATA_DIR")  # TFDS itself looks at this only when it is imported
     # TFDS reports a bad name, a failed download or a missing package with errors of a dozen types.
     try:
-        builder = tfds.builder(name)
+        builder = tfds.builder(name, data_dir=folder)
     except tfds.core.registered.DatasetNotFoundError:
         known = tfds.list_builders(with_community_datasets=False)
         raise InputError(f"TensorFlow Datasets has no set {name!r}.{did_you_mean(name, known)}") from None

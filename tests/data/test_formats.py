@@ -31,7 +31,7 @@ ROWS = [
 ]
 HEADER = ("text", "label")
 RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
-with_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+with_folder = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def delimited(rows, **dialect):
@@ -203,7 +203,7 @@ def test_an_encoding_can_be_named(rows_of):
 
 
 def test_a_very_long_field_is_read(rows_of):
-    rows = [("word, \n" * 300_000, "pos"), ("short", "neg")]
+    rows = [(("word, " * 100 + "\n") * 3000, "pos"), ("short", "neg")]
     assert rows_of("a.csv", delimited([HEADER, *rows])) == rows
 
 

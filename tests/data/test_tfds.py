@@ -79,6 +79,7 @@ def test_a_set_is_downloaded_prepared_and_read(served, capsys, monkeypatch, tmp_
     parts = read_parts("tfds:imdb_reviews")
     assert {name: rows(part) for name, part in parts.items()} == {p: expected(p) for p in ("train", "test")}
     assert capsys.readouterr().out == ""
+    assert list((tmp_path / "tfds/imdb_reviews").rglob("*train.parquet*"))
 
     # Once prepared, it needs neither the server nor the extra.
     (tmp_path / "aclImdb_v1.tar.gz").unlink()
@@ -92,11 +93,11 @@ def test_a_set_is_downloaded_prepared_and_read(served, capsys, monkeypatch, tmp_
         read("tfds:imdb_reviews@dev")
 
 
-def test_a_set_already_prepared_as_tfrecord_is_read(served):
+def test_a_set_already_prepared_as_tfrecord_is_read(served, tmp_path):
     import tensorflow_datasets as tfds
 
     config = tfds.download.DownloadConfig(try_download_gcs=False)
-    tfds.builder("imdb_reviews").download_and_prepare(download_config=config)
+    tfds.builder("imdb_reviews", data_dir=tmp_path / "tfds").download_and_prepare(download_config=config)
     assert rows(read("tfds:imdb_reviews@train")) == expected("train")
 
 
