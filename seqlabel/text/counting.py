@@ -24,24 +24,25 @@ class Census:
         categories = pl.Categories.random()
         coded = pl.Series(dtype=pl.Categorical(categories))  # the numbering lasts while some series uses it
         counts, documents = np.zeros(0, np.int64), np.zeros(0, np.int64)
+        total = 0
         for types, tokens in splits:
             coded = pl.Series(types, dtype=pl.String).cast(coded.dtype)
             numbers = coded.to_physical().to_numpy()
-            needed = int(numbers.max(initial=0)) + 1
-            if needed > MAX_TYPES:
+            total = max(total, int(numbers.max()) + 1 if types else 0)
+            if total > MAX_TYPES:
                 raise InputError(f"The texts hold over {MAX_TYPES:,} distinct tokens. Use --hashed.")
-            if needed > len(counts):
+            if total > len(counts):
                 counts, documents = (
-                    np.append(tally, np.zeros(needed, np.int64)) for tally in (counts, documents)
+                    np.append(tally, np.zeros(total, np.int64)) for tally in (counts, documents)
                 )
             np.add.at(counts, numbers, np.bincount(tokens.values, minlength=len(types)))
-            tokens = tokens._replace(values=numbers[tokens.values])
+            tokens = tokens._replace(values=numbers.take(tokens.values))
             if min_documents > 1:
                 text = np.repeat(np.arange(len(tokens.lengths)), tokens.lengths)
-                np.add.at(documents, pl.Series(text * needed + tokens.values).unique().to_numpy() % needed, 1)
+                np.add.at(documents, pl.Series(text * total + tokens.values).unique().to_numpy() % total, 1)
             self._hold(tokens)
 
-        self.types = categories.to_series()
+        self.types = pl.Series(np.arange(total, dtype=np.uint32)).cat.to(coded.dtype).cast(pl.String)
         self.counts = counts[: len(self.types)]
         self.is_common = self.counts >= min_count
         if min_documents > 1:

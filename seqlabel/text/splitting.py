@@ -84,25 +84,40 @@ def _match_between_spaces(texts: pl.Series, pattern: str) -> Split:
     """Split at spaces, which is cheap, and run the pattern once on each distinct fragment."""
     distinct, fragments = _number(texts.str.split(" "))
     types, words = _number(distinct.str.extract_all(pattern))
-    counts = words.lengths[fragments.values]
-    ends = np.concatenate([[0], counts.cumsum()])
-    shifts = (
-        words.lengths.cumsum()[fragments.values] - ends[1:]
-    )  # from a place in the output to one in `words`
-    values = words.values[np.repeat(shifts, counts) + np.arange(ends[-1])]
-    return Split(types.to_list(), Ragged(values, np.diff(ends[fragments.lengths.cumsum()], prepend=0)))
+    counts = words.lengths.astype(np.int32).take(fragments.values)
+    ends = np.insert(counts.cumsum(dtype=np.int32), 0, 0)
+    # Output position + its fragment's shift = position in `words`.
+    shifts = words.lengths.cumsum(dtype=np.int32).take(fragments.values) - ends[1:]
+    values = words.values.take(np.repeat(shifts, counts) + np.arange(ends[-1], dtype=np.int32))
+    lengths = np.diff(ends[fragments.lengths.cumsum()], prepend=0).astype(np.int64)
+    return Split(types.to_list(), Ragged(values, lengths))
 
 
 def _number(lists: pl.Series) -> tuple[pl.Series, Ragged]:
     """The distinct strings in a column of lists, and the lists as numbers into them."""
-    categories = pl.Categories.random()
-    coded = _flatten(lists).cast(pl.Categorical(categories))
-    lengths = lists.list.len().to_numpy().astype(np.int64)
-    return categories.to_series(), Ragged(coded.to_physical().to_numpy(), lengths)
+    distinct, numbers = _factorize(lists.explode(empty_as_null=False))
+    return distinct, Ragged(numbers, lists.list.len().to_numpy().astype(np.int64))
 
 
-def _flatten(lists: pl.Series) -> pl.Series:
-    return lists.explode(empty_as_null=False)
+def _factorize(strings: pl.Series, seed: int = 0) -> tuple[pl.Series, Integer[np.ndarray, " strings"]]:
+    """A hash table on whole arrays, a few times faster than a cast to Categorical.
+
+    One string wins each slot. The few that differ from their slot's winner go to another round.
+    """
+    bits = max(len(strings).bit_length() - 2, 16)
+    slots = (strings.hash(seed).to_numpy() >> (64 - bits)).view(np.int64)
+    table = np.full(2**bits, -1, np.int32)
+    table[slots] = np.arange(len(strings), dtype=np.int32)
+    used = np.flatnonzero(table >= 0)
+    distinct = strings.gather(table[used])
+    table[used] = np.arange(len(used))
+    numbers = table.take(slots)
+    losers = (distinct.gather(numbers.view(np.uint32)) != strings).arg_true()
+    if len(losers):
+        others, other_numbers = _factorize(strings.gather(losers), seed + 1)
+        numbers[losers.to_numpy()] = len(distinct) + other_numbers
+        distinct = pl.concat([distinct, others])
+    return distinct, numbers
 
 
 def code_points(text: str) -> Integer[np.ndarray, " characters"]:

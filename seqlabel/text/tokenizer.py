@@ -18,6 +18,7 @@ from seqlabel.errors import InputError
 from seqlabel.text import cleaning, hub, pieces, splitting
 from seqlabel.text.counting import Census
 from seqlabel.text.encoded import PADDING, UNKNOWN, Encoded, Ragged, id_type, join
+from seqlabel.text.parallel import map_parts
 from seqlabel.text.rules import Rules
 from seqlabel.text.splitting import Split
 from seqlabel.text.subwords import Subwords
@@ -58,7 +59,7 @@ class Tokenizer:
         self._ids = {token: i for i, token in enumerate(vocabulary, self.first_id)}
 
     def encode(self, chunks: Iterable[pl.Series]) -> Encoded:
-        splits = map(self.split, chunks)
+        splits = map_parts(self.split, chunks)
         if not self.rules.char_ngrams:
             return self._join((_Chunk(tokens, self._rows(types)) for types, tokens in splits), self.size)
 
@@ -214,7 +215,7 @@ def fit_tokenizer(settings: TextSettings, chunks: Callable[[], Iterable[pl.Serie
         )
         tokenizer = Tokenizer(rules, list(subwords.vocabulary()), subwords)
     else:
-        census = Census(map(blank.split, chunks()), settings.min_count, settings.min_documents)
+        census = Census(map_parts(blank.split, chunks()), settings.min_count, settings.min_documents)
         vocabulary = census.types.gather(census.ranked(room, common_only=True)).to_list()
         if not vocabulary:
             raise InputError(
@@ -230,7 +231,7 @@ def _fit_to_vectors(
     settings: TextSettings, blank: Tokenizer, chunks: Iterable[pl.Series], entries: Entries
 ) -> Fitted:
     """Count tokens as usual, but let a vector save a rare one, and add the source's most frequent others."""
-    census = Census(map(blank.split, chunks), settings.min_count, settings.min_documents)
+    census = Census(map_parts(blank.split, chunks), settings.min_count, settings.min_documents)
     ranked = census.ranked(settings.vocab_size - blank.first_id, common_only=False)
     trained = census.types.gather(ranked).to_list()
     spell = str if blank.subwords else lambda word: splitting.as_token(word, blank.rules)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
 from seqlabel.errors import InputError
-from seqlabel.text import counting
+from seqlabel.text import counting, parallel
 from seqlabel.text.tokenizer import Tokenizer
 from tests.text.helpers import chunked, encode, fit, rows
 
@@ -68,6 +68,13 @@ def test_more_types_than_two_bytes_hold(vocab_size, dtype):
     np.testing.assert_array_equal(
         encoded.ids.reshape(-1, 10)[::-1].ravel(), np.where(ids < vocab_size, ids, 1)
     )
+
+
+def test_texts_split_on_several_threads_keep_their_order(monkeypatch):
+    texts = [f"{i} {'x ' * (i % 7)}" for i in range(300)]
+    whole = fit(texts)
+    monkeypatch.setattr(parallel, "PART_BYTES", 200)
+    assert rows(fit(texts, 99).encoded) == encode(whole.tokenizer, *texts) == rows(whole.encoded)
 
 
 def test_too_many_types_are_refused(monkeypatch):
