@@ -1,13 +1,14 @@
-"""The recipe: which n-grams to use, how much each counts, and a linear SVM for each output.
+"""The recipe: which n-grams to use, how much each counts, and a linear classifier for each output.
 
-An n-gram counts for more the rarer it is and the more its naive Bayes ratio tells the classes apart
-(after Wang and Manning, 2012). Every choice follows from the number and the length of the texts.
+An n-gram counts for more the rarer it is and, where an output answers yes or no, the more its naive Bayes
+ratio tells the two apart (after Wang and Manning, 2012).
 """
 
 import dataclasses
 import math
 import warnings
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,16 +21,18 @@ from seqlabel.text.tokenizer import fit_tokenizer
 
 Chunks = Callable[[], Iterable[pl.Series]]
 Targets = Int[np.ndarray, " rows"] | Bool[np.ndarray, "rows classes"]
+Column = Bool[np.ndarray, " rows"]
+PerNgram = Float[np.ndarray, " ngrams"]
 
 LONG_TEXT = 800  # characters on average; longer texts are read as words alone
-MAX_CHARACTERS = 5_000_000  # so is a larger corpus, which shows enough spellings of each word
-SHARD_TOKENS = 8_000_000  # a larger corpus is fitted in shards of this size, and their weights averaged
+MAX_CHARACTERS = 5_000_000  # so is a larger corpus, for speed and memory
+FEW_ROWS = 200  # with fewer, an n-gram of a single text is worth keeping
+SHARD_TOKENS = 8_000_000  # a larger corpus is fitted in shards of this size, whose weights are averaged
 MAX_NGRAMS = 2_000_000
 MAX_WEIGHTS = 30_000_000
-FEW_ROWS = 200  # with fewer, an n-gram of a single text is worth keeping
-MAX_WORK = 400_000_000  # non-zero features × outputs; past it, each output sees a sample of its negatives
+MAX_WORK = 400_000_000  # non-zero inputs × outputs; past it, each output sees a sample of its negatives
 NEGATIVES_PER_POSITIVE = 20  # the least that such a sample keeps
-LOGITS_PER_MARGIN = 4.0
+CERTAIN = 10.0  # the logit of an output that is the same for every training text
 
 WORDS = TextSettings(
     tokens="words",
@@ -44,82 +47,122 @@ WORDS = TextSettings(
 CHARACTERS = dataclasses.replace(WORDS, tokens="characters", vocab_size=6_000)  # five fit into one key
 
 
+class Recipe(NamedTuple):
+    cost: float  # scikit-learn's C
+    ratio_power: float  # of the naive Bayes ratio
+    logits_per_margin: float | None  # of an SVM; None asks for logistic regression
+    word_run: int = 3
+    character_run: int = 5
+
+
+TWO_CLASSES = Recipe(cost=0.4, ratio_power=0.5, logits_per_margin=4.0)
+TWO_CLASSES_LONG = Recipe(cost=2.0, ratio_power=0.75, logits_per_margin=5.5)
+# Ratios of one class against the rest blur the differences between similar classes.
+MANY_CLASSES = Recipe(cost=0.6, ratio_power=0.0, logits_per_margin=5.0, word_run=2, character_run=4)
+# No single factor turns an SVM's margins into the probabilities of both rare and common labels.
+MULTI_LABEL = Recipe(cost=1.0, ratio_power=1.0, logits_per_margin=None)
+
+
 def fit(
     chunks: Chunks, targets: Targets, classes: int
 ) -> tuple[list[Ngrams], Float[np.ndarray, "ngrams outputs"], Float[np.ndarray, " outputs"]]:
     """The n-grams of each kind of token, their weights, and the biases."""
-    rows, labels = len(targets), _one_against_rest(targets, classes)
-    outputs = labels.shape[1]
+    rows, multi_label = len(targets), targets.ndim == 2
+    binary = classes == 2 and not multi_label
+    outputs = 1 if binary else classes
     characters = sum(int(chunk.str.len_chars().cast(pl.Int64).sum()) for chunk in chunks())
     long = characters > LONG_TEXT * rows
-    kinds = [(WORDS, 3)] if long or characters > MAX_CHARACTERS else [(WORDS, 3), (CHARACTERS, 5)]
-    fitted = [fit_tokenizer(settings, chunks) for settings, _ in kinds]
+    recipe = MULTI_LABEL if multi_label else MANY_CLASSES
+    if binary:
+        recipe = TWO_CLASSES_LONG if long else TWO_CLASSES
 
-    shard_count = min(math.ceil(len(fitted[0].encoded.ids) / SHARD_TOKENS), rows)
-    order = np.argsort(targets, kind="stable") if targets.ndim == 1 else np.arange(rows)
-    shards = [np.sort(order[first::shard_count]) for first in range(shard_count)]
+    kinds = [(fit_tokenizer(WORDS, chunks), recipe.word_run)]
+    if not long and characters <= MAX_CHARACTERS:
+        kinds.append((fit_tokenizer(CHARACTERS, chunks), recipe.character_run))
+    corpora = [fitted.encoded for fitted, _ in kinds]
+    shards = _shards(targets, len(corpora[0].ids))
 
     min_texts = 1 if rows < FEW_ROWS else 3 if long else 2
-    limit = max(min(MAX_NGRAMS, MAX_WEIGHTS // outputs) // len(kinds), 1)
+    limit = min(MAX_NGRAMS, MAX_WEIGHTS // outputs) // len(kinds)
     views, presences = [], []
-    for (tokenizer, texts, _), (_, longest) in zip(fitted, kinds, strict=True):
+    for (tokenizer, texts, _), longest in kinds:
         view, presence = Ngrams.commonest(tokenizer, longest, take(texts, shards[0]), limit, min_texts)
-        view = dataclasses.replace(view, scales=_scales(presence, labels[shards[0]], long))
-        views.append(view)
+        scales = 1 + np.log((1 + presence.shape[0]) / (1 + _texts_with(presence)))
+        if binary:  # with a single output, the ratio can count before a text's length is taken
+            scales *= _ratio(presence, targets[shards[0]] == 1) ** recipe.ratio_power
+        views.append(dataclasses.replace(view, scales=scales.astype(np.float32)))
         presences.append(presence)
 
     weights = np.zeros((sum(len(view.keys) for view in views), outputs), np.float32)
     biases = np.zeros(outputs, np.float32)
     for number, shard in enumerate(shards):
         if number:
-            presences = [v.presence(take(f.encoded, shard)) for v, f in zip(views, fitted, strict=True)]
-        inputs, positives = features(views, presences), labels[shard].tocsc()
-        share = min(1.0, MAX_WORK / max(inputs.nnz * outputs, 1))
+            presences = [v.presence(take(texts, shard)) for v, texts in zip(views, corpora, strict=True)]
+        inputs = features(views, presences)
+        presences.clear()
+        share = MAX_WORK / max(inputs.nnz * outputs, 1)
         for output in range(outputs):
-            weight, bias = _svm(inputs, positives[:, [output]].toarray()[:, 0], share, cost=COST[long])
-            weights[:, output] += weight / shard_count
-            biases[output] += bias / shard_count
+            positive = targets[shard, output] if multi_label else targets[shard] == (1 if binary else output)
+            weight, bias = _fit_output(inputs, positive, recipe, share, own_ratio=multi_label)
+            weights[:, output] += weight / len(shards)
+            biases[output] += bias / len(shards)
     return views, weights, biases
 
 
-COST = {False: 0.4, True: 2.0}
+def _shards(targets: Targets, tokens: int) -> list[Int[np.ndarray, " shard"]]:
+    """The rows dealt out in turn, class by class, so that the shards are alike."""
+    count = math.ceil(tokens / SHARD_TOKENS)
+    order = np.argsort(targets, kind="stable") if targets.ndim == 1 else np.lexsort(targets.T)
+    return [np.sort(order[first::count]) for first in range(count)]
 
 
-def _one_against_rest(targets: Targets, classes: int) -> csr_array:
-    """Whether each row is a positive for each output."""
-    if targets.ndim == 2:
-        return csr_array(targets)
-    if classes == 2:
-        return csr_array(targets[:, None] == 1)
-    rows = len(targets)
-    return csr_array((np.ones(rows, bool), (np.arange(rows), targets)), shape=(rows, classes))
+def _texts_with(inputs: csr_array) -> Int[np.ndarray, " ngrams"]:
+    return np.bincount(inputs.indices, minlength=inputs.shape[1])
 
 
-def _scales(presence: csr_array, labels: csr_array, long: bool) -> Float[np.ndarray, " ngrams"]:
-    texts = presence.sum(axis=0)
-    rarity = 1 + np.log((1 + presence.shape[0]) / (1 + texts))
-    if labels.shape[1] > 1:
-        return rarity.astype(np.float32)
-    positive = presence.T @ labels.toarray()[:, 0]
-    return (np.sqrt(rarity) * _ratio(positive, texts - positive) ** (0.75 if long else 0.5)).astype(
-        np.float32
-    )
+def _ratio(inputs: csr_array, positive: Column) -> PerNgram:
+    """The size of the log ratio of each n-gram's smoothed shares in the positive and the other texts."""
+    inside = _texts_with(inputs[positive]) + 1
+    outside = _texts_with(inputs) - inside + 2
+    return abs(np.log(inside / inside.sum() * outside.sum() / outside))
 
 
-def _ratio(positive: np.ndarray, negative: np.ndarray) -> Float[np.ndarray, " ngrams"]:
-    """The size of the log ratio of each n-gram's smoothed shares in the positive and the negative texts."""
-    positive, negative = positive + 1.0, negative + 1.0
-    return abs(np.log(positive / positive.sum() * negative.sum() / negative))
-
-
-def _svm(inputs: csr_array, positive: Bool[np.ndarray, " rows"], share: float, cost: float):
+def _fit_output(
+    inputs: csr_array, positive: Column, recipe: Recipe, share: float, own_ratio: bool
+) -> tuple[PerNgram, float]:
+    """The weights and the bias of one output, from its positives and at least `share` of its negatives."""
     from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
     from sklearn.svm import LinearSVC
 
-    count, rows = int(positive.sum()), len(positive)
-    if count in (0, rows):
-        return np.zeros(inputs.shape[1]), np.log((count + 1) / (rows - count + 1))
-    svm = LinearSVC(C=cost, dual=True, tol=0.1, max_iter=100, random_state=0)
+    if positive.all() or not positive.any():
+        return np.zeros(inputs.shape[1]), CERTAIN if positive[0] else -CERTAIN
+
+    row_weights = None
+    negatives = np.flatnonzero(~positive)
+    wanted = max(int(share * len(negatives)), NEGATIVES_PER_POSITIVE * int(positive.sum()))
+    if wanted < len(negatives):
+        kept = positive.copy()
+        kept[np.random.default_rng(0).choice(negatives, wanted, replace=False)] = True
+        inputs, positive = inputs[kept], positive[kept]
+        row_weights = np.where(positive, 1.0, len(negatives) / wanted)  # each stands for those left out
+
+    scales = np.ones(inputs.shape[1])
+    if own_ratio:
+        scales = _ratio(inputs, positive) ** recipe.ratio_power
+        values = scales[inputs.indices]
+        typical = np.sqrt(np.mean(values**2)) or 1.0  # so that the cost means the same for every label
+        scales /= typical
+        inputs = csr_array((inputs.data * values / typical, inputs.indices, inputs.indptr), inputs.shape)
+
+    options = {"C": recipe.cost, "dual": True, "tol": 0.1, "max_iter": 100, "random_state": 0}
+    model = (
+        LinearSVC(**options)
+        if recipe.logits_per_margin
+        else LogisticRegression(solver="liblinear", **options)
+    )
+    # The limit on passes bounds the time, and what it leaves of the loss is too little to act on.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        svm.fit(inputs, positive)
-    return LOGITS_PER_MARGIN * svm.coef_[0], LOGITS_PER_MARGIN * svm.intercept_[0]
+        model.fit(inputs, positive, row_weights)
+    factor = recipe.logits_per_margin or 1.0
+    return factor * scales * model.coef_[0], factor * model.intercept_[0]

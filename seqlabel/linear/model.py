@@ -99,10 +99,8 @@ class LinearModel:
                 raise ValueError("its keys are not ascending integers")
             if not keys.shape == view.scales.shape == (keys.size,):
                 raise ValueError("its scales don't fit its keys")
-        if (
-            self.weights.shape != (sum(len(view.keys) for view in self.views), *self.biases.shape[:1])
-            or self.biases.ndim != 1
-        ):
+        ngrams = sum(len(view.keys) for view in self.views)
+        if self.biases.ndim != 1 or self.weights.shape != (ngrams, len(self.biases)):
             raise ValueError("its weights don't fit its keys and biases")
         for array in (self.weights, self.biases, *(view.scales for view in self.views)):
             if array.dtype != np.float32 or not np.isfinite(array).all():

@@ -78,7 +78,7 @@ def take(texts: Encoded, rows: Int[np.ndarray, " chosen"]) -> Encoded:
 def _occurrences(
     texts: Encoded, edge: int, longest: int
 ) -> Iterator[tuple[Keys, Int[np.ndarray, " ngrams"], int]]:
-    """For one block of texts after another: every n-gram's key, its row in the block, and the block's rows."""
+    """For each block of texts: every n-gram's key, its row in the block, and the block's height."""
     _, starts = np.unique(texts.offsets[:-1] // TOKENS_AT_A_TIME, return_index=True)
     for start, stop in zip(starts, [*starts[1:], len(texts)], strict=False):
         offsets = texts.offsets[start : stop + 1]
