@@ -79,7 +79,10 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
 
 def unlabelled_chunks(tables: Iterable[Table], settings: ReadingSettings) -> Iterator[Corpus]:
     for columns, frame in _frames(tables, settings, labelled=False):
-        yield replace(Corpus.of(columns.texts(frame)), columns=columns.others(frame))
+        texts = columns.texts(frame)
+        if not columns.table.fixed and (empty := texts == "").any():
+            log.warning(f"{empty.sum():,} text(s) are empty, first in {columns.table.place(frame, empty)}.")
+        yield replace(Corpus.of(texts), columns=columns.others(frame))
 
 
 def _frames(

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from seqlabel.config.reading import ReadingSettings
-from seqlabel.data.labels import Labeller, as_lists, class_name, flat, sorted_classes
+from seqlabel.data.labels import MARKS, ROW_OF_MARKS, Labeller, as_lists, class_name, flat, sorted_classes
 from seqlabel.data.limits import MAX_FIELD, too_long
 from seqlabel.data.spool import Block, Spool
 from seqlabel.data.table import Table, cell, column_of, frame_of
@@ -190,7 +190,7 @@ def _label(value: Any, row: int, in_matrix: bool) -> str | list[str | None] | No
     names = [cell(label) for label in labels]
     if None in names:
         raise InputError(f"labels, item {row} holds a missing value. Remove it.")
-    marks = {class_name(name) for name in names} <= {"0", "1", "true", "false"}
-    if marks and len(names) > (1 if in_matrix else 2):  # a list [0, 1] may name two classes
-        raise InputError(f"labels, item {row} is a row of 0s and 1s. Give the names of the classes it has.")
+    # A list [0, 1] may name two classes, but a row of a matrix doesn't.
+    if in_matrix and {class_name(name) for name in names} <= MARKS:
+        raise InputError(f"labels, item {row} {ROW_OF_MARKS}")
     return names

@@ -76,7 +76,9 @@ def lines_table(name: str, blocks: Iterable[list[str]]) -> Table:
 
 def _format_of(head: list[str], settings: ReadingSettings, labelled: bool) -> str:
     lines = [line for line in head if line.strip()]
-    if any(re.search(rf"(^|\s){LABEL}", line) for line in lines[:10]):
+    has_label = [re.search(rf"(^|\s){LABEL}", line) is not None for line in lines[:10]]
+    # Lines to predict on may mention a label without being fastText.
+    if any(has_label) and (labelled or all(has_label) or lines[0].startswith("__label__")):
         return "fasttext"
     if lines and re.match(r'\s*\{\s*"[^"]*"\s*:.*\}\s*$', lines[0]):
         return "jsonl"

@@ -13,6 +13,8 @@ from seqlabel.data.table import NUMBER, Table, as_numbers, cell, listed, shown
 from seqlabel.errors import InputError
 
 MISTAKEN = "A text column was probably mistaken for the label: check --label-column."
+MARKS = {"0", "1", "true", "false"}
+ROW_OF_MARKS = "is a row of 0s and 1s. List the names of the classes that it has."
 YES_NO = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -53,8 +55,11 @@ class Labeller:
         for label, name in settings.label_pairs:
             if self.map.setdefault(self._name(label), class_name(name)) != class_name(name):
                 raise InputError(f"--label-map gives {label!r} two classes. Keep one.")
-        # A file that already holds the classes needs no mapping, so one map serves every file of a run.
-        self.map = {self._name(name): name for name in self.map.values() if name} | self.map
+        # Labels that already are the classes pass through, unless the two could be confused: with 1=0 5=1,
+        # a file of 0s and 1s must not turn into all 0s.
+        same = {self._name(name): name for name in self.map.values() if name}
+        if all(self.map.get(label, name) == name for label, name in same.items()):
+            self.map |= same
 
     def label(self, table: Table, frame: pl.DataFrame, columns: tuple[int, ...]) -> pl.Series:
         """A class or a list of classes for each row; null where the label map drops the row."""
@@ -97,6 +102,8 @@ class Labeller:
         names = {spelling: self._name(spelling) for spelling in spellings}
         if labels.dtype == pl.List:
             _require_labels(table, frame, column, labels.is_null())
+            if set(names.values()) <= MARKS and (marks := labels.list.len() > 2).any():
+                raise InputError(f"{table.place(frame, marks)} {ROW_OF_MARKS}")
         else:
             blank = [spelling for spelling, name in names.items() if not name]
             _require_labels(table, frame, column, labels.is_in(blank).fill_null(True))

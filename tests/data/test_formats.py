@@ -169,6 +169,7 @@ def test_any_cell_survives_a_workbook(rows_of, rows):
 
 
 def test_fasttext_labels(rows_of):
+    assert rows_of("a.txt", "__label__a\xa0pasted text\n") == [("pasted text", "a")]
     assert rows_of("a.txt", "__label__10\tten\n\nlast __label__2\n") == [("ten", "10"), ("last", "2")]
     assert rows_of("a.txt", "__label__a __label__b both\n__label__b x__label__y\n") == [
         ("both", ["a", "b"]),
