@@ -8,9 +8,9 @@ from jaxtyping import Array, Float
 def product(
     x: Float[Array, "*rows inputs"], weights: Float[Array, "inputs outputs"], precision: str
 ) -> Float[Array, "*rows outputs"]:
-    if precision == "bfloat16":
-        return _rounded(x.reshape(-1, x.shape[-1]), weights).reshape(*x.shape[:-1], weights.shape[1])
-    return x @ weights
+    multiply = _rounded if precision == "bfloat16" else jnp.dot
+    # As one matrix: with more axes, XLA transposes a copy of the gradient on the way back.
+    return multiply(x.reshape(-1, x.shape[-1]), weights).reshape(*x.shape[:-1], weights.shape[1])
 
 
 def _multiply(a: Array, b: Array) -> Array:

@@ -33,8 +33,9 @@ def drop_inputs(x: Sequence, settings: ModelSettings, rngs: nnx.Rngs | None) -> 
         return x
     if isinstance(x, Lookup):
         ids = x.ids
-        if settings.word_dropout:  # word 0 has the zero vector
+        if settings.word_dropout:  # word 0 stands for the padding and for a dropped word
             ids = jnp.where(jax.random.bernoulli(rngs.dropout(), settings.word_dropout, ids.shape), 0, ids)
+            x = x._replace(table=x.table.at[0].set(0))
         x = Lookup(dropout(x.table, settings.vector_dropout, rngs), ids)
     if settings.embedding_dropout:
         x = dropout(spell_out(x), settings.embedding_dropout, rngs)

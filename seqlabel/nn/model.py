@@ -26,12 +26,13 @@ class Embedding(nnx.Module):
         )
 
     def __call__(self, tokens: Tokens) -> Lookup:
-        used = tokens.words > 0
-        # Dividing by the root keeps the n-grams' sum about as long as one row, however many there are.
-        weights = (
-            (used / jnp.sqrt(jnp.maximum(used[:, 1:].sum(axis=1, keepdims=True), 1))).at[:, 0].set(used[:, 0])
-        )
-        return Lookup((self.table[tokens.words] * weights[..., None]).sum(axis=1), tokens.ids)
+        vectors = self.table[tokens.words[:, 0]]
+        if tokens.words.shape[1] > 1:
+            used = tokens.words[:, 1:] > 0
+            # Dividing by the root keeps the n-grams' sum about as long as one row, however many they are.
+            shares = used / jnp.sqrt(jnp.maximum(used.sum(axis=1, keepdims=True), 1))
+            vectors += jnp.einsum("wp,wpe->we", shares, self.table[tokens.words[:, 1:]])
+        return Lookup(vectors, tokens.ids)
 
 
 class Head(nnx.Module):

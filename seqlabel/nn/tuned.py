@@ -45,7 +45,7 @@ class Chunks(NamedTuple):
 
     def xw(self, cell: Cell, chunk: Array) -> Blocks:
         if self.ids is None:
-            return _project(cell, self.source[chunk])
+            return cell.project(self.source[chunk])
         return self.source.at[self.ids[chunk]].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
@@ -66,10 +66,6 @@ def tuned_scan(
         chunks = Chunks(split(x), None, split(update))
     outputs, state = _run(Plan(reverse, recompute), cell, chunks, state)
     return outputs.reshape(-1, *outputs.shape[2:])[:time], state
-
-
-def _project(cell: Cell, x: Array) -> Blocks:
-    return cell.project(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
 
 
 def _put(buffers: PyTree, values: PyTree, chunk: Array) -> PyTree:
@@ -114,7 +110,13 @@ def _forward(plan: Plan, cell: Cell, chunks: Chunks, state: State) -> tuple[tupl
 
     first = chunks.xw(cell, place(0))
     _, shapes = jax.eval_shape(run_chunk, state, first, count)
-    buffers = jax.tree.map(lambda one: jnp.zeros((len(chunks.update), *one.shape), one.dtype), shapes)
+    shapes, structure = jax.tree.flatten(shapes)
+    # Any finite filling will do. Were they all zero, XLA would fill one buffer and copy it to the others.
+    fillings = jnp.resize(first.ravel()[: len(shapes)], len(shapes))
+    buffers = structure.unflatten(
+        jnp.full((len(chunks.update), *one.shape), filling, one.dtype)
+        for one, filling in zip(shapes, fillings, strict=True)
+    )
     state, _, (outputs, saved) = lax.fori_loop(0, count, advance, (state, first, buffers))
     return (outputs, state), saved
 
@@ -156,7 +158,7 @@ def _backward(plan: Plan, residuals: PyTree, cotangents: PyTree) -> tuple[Cell, 
         if chunks.ids is not None:
             rows = d_source.at[chunks.ids[chunk]]
             return d_state, d_cell, rows.add(d_xw, mode="promise_in_bounds", wrap_negative_indices=False)
-        d_project, d_x = jax.vjp(_project, cell, chunks.source[chunk])[1](d_xw)
+        d_project, d_x = jax.vjp(type(cell).project, cell, chunks.source[chunk])[1](d_xw)
         return d_state, _add(d_cell, d_project), _put(d_source, d_x, chunk)
 
     zeros = jax.tree.map(jnp.zeros_like, (cell, chunks.source))
