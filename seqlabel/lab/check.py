@@ -1,0 +1,230 @@
+"""Test any cell on a small batch: against a Python loop, and on every engine against the plain scan."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import PyTree
+
+from seqlabel.cells.base import Cell, LinearCell, State
+from seqlabel.cells.registry import find_cell
+from seqlabel.cells.shapes import LEADING_AXES, blame, check_shapes, fault
+from seqlabel.nn.arrays import Lookup, spell_out
+from seqlabel.nn.engines import Engine
+from seqlabel.nn.parallel import parallel_scan
+from seqlabel.nn.scan import scan
+from seqlabel.nn.tuned import tuned_scan
+
+TIME, WORDS = 10, 12
+LENGTHS = np.array([7, TIME, 1, 0])
+LONG_TEXT = 1000  # tokens
+TOLERANCE = 1e-3  # of the largest entry; rounding stays far below it, and a mistake far above
+
+
+class Case(NamedTuple):
+    """One run, and the weights of its results in the loss whose gradients are compared."""
+
+    cell: Cell
+    table: np.ndarray
+    ids: np.ndarray
+    mask: np.ndarray
+    state: State
+    pull_outputs: np.ndarray
+    pull_state: np.ndarray
+
+    def backwards(self) -> "Case":
+        return self._replace(ids=_turn(self.ids), pull_outputs=_turn(self.pull_outputs))
+
+
+class Result(NamedTuple):
+    outputs: np.ndarray  # 0 at the padding
+    state: State
+    gradients: dict[str, Any]
+
+
+def check_cell(cell: str | type[Cell], inputs: int = 5, hidden: int = 8) -> list[str]:
+    """Return the checks that `cell` passed, or raise an `InputError` that says what is wrong with it.
+
+    `cell` is a class, a built-in name, `file.py:Class` or `package.module:Class`.
+    """
+    kind = find_cell(cell)
+    check_shapes(kind, inputs, hidden)
+    checks = CHECKS | ({"parallel scan": _Trial.parallel} if issubclass(kind, LinearCell) else {})
+    with jax.default_matmul_precision("highest"):  # a GPU would otherwise round the products
+        with blame(kind, "fails in the plain scan", ""):
+            trial = _Trial(kind, inputs, hidden)
+        for name, check in checks.items():
+            with blame(kind, f"fails the check {name!r}", ""):
+                check(trial)
+    return ["shapes and dtypes", *checks]
+
+
+def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` for a program that is run on tiny arrays, so that compiling is all that takes time."""
+    options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+    compiled = jax.jit(function, compiler_options=options)
+    return lambda *arguments: jax.device_get(compiled(*arguments))
+
+
+def _runner(
+    engine: Engine, reverse: bool = False, lookup: bool = False, gradients: bool = True
+) -> Callable[[Case], Result]:
+    def loss(given: dict[str, Any], case: Case) -> tuple[jax.Array, PyTree]:
+        x, update = Lookup(given["inputs"], case.ids), case.mask[..., None]
+        outputs, state = engine(given["self"], x if lookup else spell_out(x), update, given["state"], reverse)
+        outputs = jnp.where(update, outputs, 0)
+        total = (outputs * case.pull_outputs).sum() + (sum(one.real for one in state) * case.pull_state).sum()
+        return total, (outputs, state)
+
+    def run(case: Case) -> Result:
+        given = {"self": case.cell, "inputs": case.table, "state": case.state}
+        if not gradients:
+            return Result(*loss(given, case)[1], gradients={})
+        found, (outputs, state) = jax.grad(loss, has_aux=True)(given, case)
+        return Result(outputs, state, found)
+
+    return quick_jit(run)
+
+
+def _turn(array: np.ndarray) -> np.ndarray:
+    """Reverse each text, and leave its padding at the end."""
+    time = np.arange(TIME)[:, None]
+    return array[np.where(time < LENGTHS, LENGTHS - 1 - time, time), np.arange(len(LENGTHS))]
+
+
+def _first(tree: PyTree, differs: Callable[..., Any], *others: PyTree) -> str | None:
+    """The name of the first array in `tree` that `differs` is true of."""
+    for path, found in jax.tree.leaves_with_path(jax.tree.map(differs, tree, *others)):
+        if found:
+            name = jax.tree_util.keystr(path, simple=True, separator=".").removesuffix(".value")
+            return name.replace("gradients.", "the gradient of ")
+    return None
+
+
+def _not_finite(array: np.ndarray) -> bool:
+    return not np.isfinite(array).all()
+
+
+def _apart(found: np.ndarray, expected: np.ndarray) -> bool:
+    return not np.allclose(found, expected, rtol=0, atol=TOLERANCE * np.abs(expected).max(initial=0.1))
+
+
+class _Trial:
+    """One cell, one random batch and the plain scan's result. Each public method is a check."""
+
+    def __init__(self, kind: type[Cell], inputs: int, hidden: int) -> None:
+        def create(key: jax.Array) -> tuple[Cell, State]:
+            cell = kind(inputs, hidden, nnx.Rngs(key))
+            return cell, cell.initial_state(len(LENGTHS))
+
+        self.kind, self.random = kind, np.random.default_rng(0)
+        cell, state = quick_jit(lambda: create(jax.random.key(0, impl="unsafe_rbg")))()
+        table, mask = self._noise(WORDS, inputs), np.arange(TIME)[:, None] < LENGTHS
+        pulls = self._noise(*mask.shape, hidden), self._noise(len(LENGTHS), hidden)
+        self.fresh = Case(cell, table, self._ids(), mask, state, *pulls)
+        self.plain = _runner(scan)
+
+        # A parameter or a state of zero would hide a term that is missing.
+        structure, parameters, constants = nnx.split(cell, nnx.Param, ...)
+        moved = jax.tree.map(lambda one: one + 0.3 * self._noise(*one.shape), parameters)
+        case = self.fresh._replace(cell=nnx.merge(structure, moved, constants))
+        self.case = case._replace(state=self.plain(case).state, ids=self._ids())
+        self.expected = self.plain(self.case)
+
+    def _noise(self, *shape: int) -> np.ndarray:
+        return self.random.uniform(-1, 1, shape).astype(np.float32)
+
+    def _ids(self) -> np.ndarray:
+        return self.random.integers(WORDS, size=(TIME, len(LENGTHS)), dtype=np.int32)
+
+    def _same(self, found: PyTree, expected: PyTree, problem: str, remedy: str) -> None:
+        if (name := _first(found, _apart, expected)) is not None:
+            raise fault(self.kind, f"{problem}{f' (see {name})' if name else ''}. {remedy}")
+
+    def _same_backwards(self, engine: Engine, expected: Result, problem: str, remedy: str) -> None:
+        found = _runner(engine, reverse=True, gradients=bool(expected.gradients))(self.case.backwards())
+        self._same(found._replace(outputs=_turn(found.outputs)), expected, problem, remedy)
+
+    def finite(self) -> None:
+        zeros = self.plain(self.fresh._replace(table=0 * self.fresh.table))
+        for result, when in (
+            (self.plain(self.fresh), "at its initial values"),
+            (zeros, "on zero vectors, which padding and dropped words are"),
+            (self.expected, "once its parameters have moved a little"),
+        ):
+            if name := _first(result, _not_finite):
+                remedy = "Keep the arguments of log, sqrt and division away from 0, and that of exp small."
+                raise fault(self.kind, f"gives NaN or infinity in {name} {when}. {remedy}")
+
+    def long_text(self) -> None:
+        case = self.fresh._replace(mask=np.ones_like(self.fresh.mask))
+        for _ in range(LONG_TEXT // TIME):
+            case = case._replace(state=self.plain(case).state, ids=self._ids())
+        if not np.abs(case.state[0]).max() < 1e6:
+            remedy = "Bound the state with tanh or a gate, or start the recurrent weights smaller."
+            raise fault(self.kind, f"blows up within {LONG_TEXT:,} tokens at its initial values. {remedy}")
+
+    def batch_mates(self) -> None:
+        first = np.arange(len(LENGTHS)) == 0
+        found = self.plain(self.case._replace(ids=np.where(first, self.case.ids, self._ids())))
+        problem = "makes a text's outputs depend on the other texts in its batch"
+        remedy = "Take no mean, sum or norm over the batch: reduce along axis=-1 only."
+        self._same(found.outputs[:, 0], self.expected.outputs[:, 0], problem, remedy)
+
+    def padding(self) -> None:
+        found = self.plain(self.case._replace(ids=np.where(self.case.mask, self.case.ids, self._ids())))
+        problem = "gives results that depend on what the padding holds"
+        self._same(found, self.expected, problem, f"`project` must treat each token alone. {LEADING_AXES}")
+
+    def loop(self) -> None:
+        step = quick_jit(lambda cell, state, x: cell.step(state, cell.project(x), cell.recur(state[0])))
+        problem = "gives other results in a batch than in a Python loop over one text"
+        remedy = "It must treat each token and each text alone, whatever their place and number."
+        for text, length in enumerate(LENGTHS):
+            state = tuple(entry[text, None] for entry in self.case.state)
+            for time in range(length):
+                state = step(self.case.cell, state, self.case.table[self.case.ids[time, text], None])
+                self._same(self.expected.outputs[time, text], state[0][0], problem, remedy)
+            for entry, expected in zip(self.expected.state, state, strict=True):
+                self._same(entry[text], expected[0], problem, remedy)
+
+    def passing_the_state(self) -> None:
+        case, cut = self.case, 3
+        start = self.plain(case._replace(mask=case.mask & (np.arange(TIME)[:, None] < cut)))
+        rest = np.arange(TIME)[:, None] < LENGTHS - cut
+        end = self.plain(case._replace(ids=np.roll(case.ids, -cut, axis=0), mask=rest, state=start.state))
+        found = end._replace(outputs=np.concatenate([start.outputs[:cut], end.outputs[:-cut]]), gradients={})
+        problem = "gives other results when a text is read in two parts"
+        self._same(found, self.expected._replace(gradients={}), problem, "All memory must be in the state.")
+
+    def direction(self) -> None:
+        problem = "gives other results backward than forward on the reversed text"
+        self._same_backwards(scan, self.expected._replace(gradients={}), problem, "It must ignore positions.")
+
+    def tuned(self) -> None:
+        remedy = f"`project` and `recur` are also called on many steps at once. {LEADING_AXES}"
+        problem = "gives other results on the tuned scan than on the plain one"
+        self._same(_runner(tuned_scan, lookup=True)(self.case), self.expected, problem, remedy)
+        recomputing = functools.partial(tuned_scan, recompute=True)
+        self._same_backwards(recomputing, self.expected, f"{problem}, with --recompute", remedy)
+
+    def parallel(self) -> None:
+        problem = "gives other results on the parallel scan than on the plain one"
+        remedy = "A LinearCell defines `coefficients` and not `step`, and `emit` returns h last, unchanged."
+        self._same(_runner(parallel_scan)(self.case), self.expected, problem, remedy)
+
+
+CHECKS: dict[str, Callable[[_Trial], None]] = {
+    "finite values": _Trial.finite,
+    "a long text": _Trial.long_text,
+    "batch mates": _Trial.batch_mates,
+    "padding": _Trial.padding,
+    "scan against a loop": _Trial.loop,
+    "passing the state": _Trial.passing_the_state,
+    "direction": _Trial.direction,
+    "tuned scan": _Trial.tuned,
+}
