@@ -65,20 +65,23 @@ def check(rules: Rules) -> None:
 
 def clean(texts: pl.Series, rules: Rules) -> pl.Series:
     """Remove HTML, fix case and Unicode form, then apply the space and delete patterns."""
-    strings = texts.to_list()  # Python knows which strings are ASCII, and has little to do for those
     if rules.strip_html:
-        strings = [_ENTITY.sub(lambda m: html.unescape(m[0]), _MARKUP.sub(" ", text)) for text in strings]
+        texts = pl.Series([_strip_html(text) for text in texts.to_list()], dtype=pl.String)
     if rules.lowercase:
-        strings = [text.lower() for text in strings]
-    texts = pl.Series(strings, dtype=pl.String)
-    # Python's own normalization takes quadratic time on a long run of combining marks.
+        texts = texts.str.to_lowercase()
+    # Python is quick to tell whether a text needs normalizing, but can take quadratic time to do it.
+    strings = texts.to_list()
     if decomposed := [i for i, text in enumerate(strings) if not unicodedata.is_normalized("NFC", text)]:
-        texts = texts.scatter(decomposed, texts.gather(decomposed).str.normalize("NFC"))
+        texts = texts.clone().scatter(decomposed, texts.gather(decomposed).str.normalize("NFC"))
     if rules.space_pattern:
         texts = texts.str.replace_all(rules.space_pattern, " ")
     if rules.delete_pattern:
         texts = texts.str.replace_all(rules.delete_pattern, "")
     return texts
+
+
+def _strip_html(text: str) -> str:
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), _MARKUP.sub(" ", text))
 
 
 def read_stop_words(source: str | None) -> frozenset[str]:

@@ -64,7 +64,7 @@ class Census:
         # Mapped memory, unlike the heap, goes back to the system as soon as the chunk is released.
         count = len(tokens.values)
         small = np.frombuffer(mmap.mmap(-1, 2 * count + 1), np.uint16, count)
-        small[:] = np.minimum(tokens.values, _ESCAPE)
+        np.minimum(tokens.values, _ESCAPE, out=small, casting="unsafe")
         self._held.append((tokens._replace(values=small), tokens.values[small == _ESCAPE]))
 
     def release(self) -> Iterator[Ragged]:

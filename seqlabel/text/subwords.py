@@ -55,8 +55,9 @@ class Subwords:
         model.normalizer = normalizers.Sequence(
             [normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip()]
         )
+        short_runs = pre_tokenizers.Split(Regex(".{1,48}"), "isolated")  # merging is quadratic in length
         model.pre_tokenizer = pre_tokenizers.Sequence(
-            [pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation()]
+            [pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation(), short_runs]
         )
         trainer = trainers.BpeTrainer(
             vocab_size=size + 1,

@@ -80,7 +80,7 @@ class Tokenizer:
     def tokens(self, text: str) -> list[str]:
         """The token at each position of the encoded text. Unknown ones keep their spelling."""
         types, tokens = self.split(pl.Series([text]))
-        return [types[i] for i in self._trim(tokens, self._rows(types)).values]
+        return [types[i] for i in self._trim(tokens, self._rows(types)[tokens.values]).values]
 
     def split(self, texts: pl.Series) -> Split:
         """The tokens of some texts, before any look-up."""
@@ -131,9 +131,9 @@ class Tokenizer:
         missing = PADDING if self.unknown_id is None else self.unknown_id
         return np.array([self._ids.get(token, missing) for token in types], np.int32)
 
-    def _trim(self, tokens: Ragged, rows: Int[np.ndarray, " types"]) -> Ragged:
+    def _trim(self, tokens: Ragged, rows: Int[np.ndarray, " tokens"]) -> Ragged:
         if self.rules.drop_unknown:
-            tokens = tokens.where(rows[tokens.values] != PADDING)
+            tokens = tokens.where(rows != PADDING)
         # With n-grams, the cut was made before them.
         return tokens.cut(self.rules) if self.rules.ngrams == 1 else tokens
 
@@ -142,11 +142,12 @@ class Tokenizer:
 
         def parts() -> Iterator[Ragged]:
             nonlocal unknown, total
-            for tokens, rows, ids in chunks:
-                unknown += int(np.count_nonzero(rows[tokens.values] < self.first_id))
-                total += len(tokens.values)
-                tokens = self._trim(tokens, rows)
-                yield tokens._replace(values=(rows if ids is None else ids)[tokens.values])
+            for tokens, type_rows, type_ids in chunks:
+                rows = type_rows.take(tokens.values)
+                unknown += int(np.count_nonzero(rows < self.first_id))
+                total += len(rows)
+                ids = rows if type_ids is None else type_ids.take(tokens.values)
+                yield self._trim(tokens._replace(values=ids), rows)
 
         encoded = join(parts(), id_type(id_count))
         return dataclasses.replace(encoded, unknown_share=unknown / max(total, 1))
