@@ -60,10 +60,12 @@ def _prepared(name: str) -> Any:
         f"Downloading tfds:{name} and preparing it in {builder.data_dir}, once. Without a connection, "
         f"TFDS keeps trying for minutes. {OFFLINE}"
     )
+    # Not Parquet: TFDS 4.9.10 writes only some of the rows of a Parquet shard, and says nothing.
+    file_format = "array_record" if importlib.util.find_spec("array_record") else "tfrecord"
     try:
         with redirect_stdout(sys.stderr):  # standard output is for results
             config = tfds.download.DownloadConfig(try_download_gcs=False)
-            builder.download_and_prepare(file_format="parquet", download_config=config)
+            builder.download_and_prepare(file_format=file_format, download_config=config)
     except Exception as error:
         raise InputError(f"tfds:{name} could not be downloaded and prepared: {error}\n{OFFLINE}") from error
     return builder
@@ -90,7 +92,14 @@ def _examples(builder: Any, split: str) -> Iterable[dict[str, Any]]:
     import tensorflow_datasets as tfds
 
     if builder.info.file_format in tfds.core.FileFormat.with_random_access():
-        return builder.as_data_source(split)
+        examples, expected = builder.as_data_source(split), builder.info.splits[split].num_examples
+        if len(examples) != expected:
+            raise InputError(
+                f"{builder.data_dir} holds {len(examples):,} of the {expected:,} rows of {split!r}. "
+                "Delete that folder, and the set will be prepared again."
+            )
+        batches = (range(start, min(start + 1000, expected)) for start in range(0, expected, 1000))
+        return (example for rows in batches for example in examples.__getitems__(list(rows)))
     _require_tensorflow(
         f"{builder.data_dir} holds TFRecord files, and reading them"
     )  # as tfds.load leaves it

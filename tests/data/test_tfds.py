@@ -21,6 +21,8 @@ REVIEWS = {
     "train/unsup/0_0.txt": "No label here",
     "test/pos/0_7.txt": "Good fun",
     "test/neg/0_2.txt": "Too long",
+    # More rows than TFDS writes in one batch.
+    **{f"train/neg/{row}_3.txt": f"Dull for the {row}th time" for row in range(1, 350)},
 }
 
 
@@ -79,13 +81,13 @@ def test_a_set_is_downloaded_prepared_and_read(served, capsys, monkeypatch, tmp_
     parts = read_parts("tfds:imdb_reviews")
     assert {name: rows(part) for name, part in parts.items()} == {p: expected(p) for p in ("train", "test")}
     assert capsys.readouterr().out == ""
-    assert list((tmp_path / "tfds/imdb_reviews").rglob("*train.parquet*"))
+    assert list((tmp_path / "tfds/imdb_reviews").rglob("*-train.*"))
 
     # Once prepared, it needs neither the server nor the extra.
     (tmp_path / "aclImdb_v1.tar.gz").unlink()
     hide_tensorflow(monkeypatch)
     assert rows(read("tfds:imdb_reviews@test")) == expected("test")
-    assert len(read("tfds:imdb_reviews", ReadingSettings(pool_parts=True))) == 5
+    assert len(read("tfds:imdb_reviews", ReadingSettings(pool_parts=True))) == len(REVIEWS) - 1
     assert [chunk.texts for chunk in stream("tfds:imdb_reviews@unsupervised")] == [["No label here"]]
     with pytest.raises(InputError, match="row 1 has no label"):
         read("tfds:imdb_reviews@unsupervised")
@@ -99,6 +101,19 @@ def test_a_set_already_prepared_as_tfrecord_is_read(served, tmp_path):
     config = tfds.download.DownloadConfig(try_download_gcs=False)
     tfds.builder("imdb_reviews", data_dir=tmp_path / "tfds").download_and_prepare(download_config=config)
     assert rows(read("tfds:imdb_reviews@train")) == expected("train")
+
+
+def test_a_prepared_set_that_lacks_rows_is_refused(served, tmp_path):
+    import pyarrow.parquet
+    import tensorflow_datasets as tfds
+
+    config = tfds.download.DownloadConfig(try_download_gcs=False)
+    builder = tfds.builder("imdb_reviews", data_dir=tmp_path / "tfds")
+    builder.download_and_prepare(download_config=config, file_format="parquet")
+    (shard,) = (tmp_path / "tfds").rglob("*-test.parquet*")
+    pyarrow.parquet.write_table(pyarrow.parquet.read_table(shard).slice(1), shard)
+    with pytest.raises(InputError, match="holds 1 of the 2 rows"):
+        read("tfds:imdb_reviews@test")
 
 
 def test_offline_the_message_says_what_to_do(download_from, monkeypatch):
