@@ -1,6 +1,6 @@
 """Times a training epoch of the recurrent recipes on real text, without validation.
 
-All systems get the same ids, from `export(recipe, data_folder, path, rows)` in systems/ours.py. It writes an
+All systems get the same ids, from `export(recipe, data_folder, path, rows)` in splits.py. It writes an
 .npz of the recipe's training texts, or of a seeded sample of `rows` of them, cut to the recipe's length:
 text i is ids[offsets[i]:offsets[i + 1]], and has labels[i].
 """
@@ -18,7 +18,7 @@ from benchmarks.shapes import RECIPES
 def encoded(recipe: str, data: Path, folder: Path, rows: int | None) -> tuple[np.ndarray, ...]:
     path = folder / f"{recipe}-{rows or 'all'}.npz"
     if not path.exists():
-        from benchmarks.systems.ours import export
+        from benchmarks.splits import export
 
         folder.mkdir(parents=True, exist_ok=True)
         export(recipe, data, path, rows)

@@ -1,8 +1,8 @@
 """Trains and scores the tutorials' models in Keras, built as the tutorials built them. Prints JSON.
 
---splits takes an .npz with {train,validation,test}_{ids,offsets,labels}, where text i is
+--splits takes an .npz for each fold with {train,validation,test}_{ids,offsets,labels}, where text i is
 ids[offsets[i]:offsets[i + 1]]; `vocabulary`, the number of ids with the padding id 0; and for toxicity_bilstm
-`vectors`, a row per id. For polarity_ngram_mlp a text's ids are its features.
+`vectors`, a row per id. For polarity_ngram_mlp a text's ids are its features. splits.py writes them.
 
 --imdb runs the whole imdb_lstm tutorial, from the files to the test score.
 """
@@ -28,27 +28,32 @@ TUTORIALS = RECIPES | by_name(
 def main() -> None:
     parser = harness.parser(__doc__, rounds=None)
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--splits", type=Path, metavar="NPZ")
+    source.add_argument("--splits", nargs="+", type=Path, metavar="NPZ")
     source.add_argument("--imdb", type=Path, metavar="ACLIMDB")
     parser.add_argument("--recipe", choices=TUTORIALS, default=IMDB.name)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--epochs", type=int, help="in place of the tutorial's limit")
-    parser.add_argument("--folds", type=int, default=1, help="average models on folds of train + validation")
+    parser.add_argument("--patience", type=int, help="stop after this many epochs without a gain")
+    parser.add_argument("--batch-size", type=int, help="in place of the tutorial's")
+    parser.add_argument("--xla", action="store_true", help="compile the model with XLA")
     parser.add_argument("--out", type=Path, help="with --imdb: folder for the model and its tokenizer")
     flags = parser.parse_args()
-    if flags.imdb and not (flags.out and flags.epochs and flags.recipe == IMDB.name and flags.folds == 1):
-        parser.error("--imdb needs --out and --epochs, and takes no --recipe or --folds")
+    if flags.imdb and not (flags.out and flags.epochs and flags.recipe == IMDB.name and not flags.patience):
+        parser.error("--imdb needs --out and --epochs, and takes no --recipe or --patience")
+    shape = TUTORIALS[flags.recipe]
+    shape = replace(shape, batch=flags.batch_size or shape.batch)
 
     runs = []
     for seed in flags.seeds:
         start = time.perf_counter()
-        with harness.started(["tutorial"], TUTORIALS[flags.recipe], flags, seed=seed) as (worker,):
+        with harness.started(["tutorial"], shape, flags, seed=seed, xla=flags.xla) as (worker,):
             if flags.imdb:
                 reply = worker.call(
                     "from_files", [(flags.imdb.absolute(), flags.epochs, flags.out.absolute())]
                 )
             else:
-                reply = worker.call("from_splits", [(flags.splits.absolute(), flags.epochs, flags.folds)])
+                paths = [path.absolute() for path in flags.splits]
+                reply = worker.call("from_splits", [(paths, flags.epochs, flags.patience)])
             runs.append({"seed": seed, **reply.pop("result"), **reply})
             runs[-1]["process_seconds"] = time.perf_counter() - start
         print(runs[-1], file=sys.stderr)

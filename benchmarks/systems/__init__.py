@@ -20,8 +20,7 @@ or 1. Each method returns only when its work is done, and returns plain Python o
 The first call of a method is the warm-up, and later calls get the same arguments. Nothing computed from the
 arguments may be kept between calls, except compiled code and the trained weights.
 
-The peers derive `epoch` and `classify` from `train` and `predict`: see `peer.py`. Our module also defines
-`export(recipe, data_folder, path, rows)`: see `benchmarks/epoch.py`.
+The peers derive `epoch` and `classify` from `train` and `predict`: see `peer.py`.
 """
 
 import os

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import numpy as np
 from keras import layers
+from keras.callbacks import EarlyStopping
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import KFold
 from tensorflow.keras.preprocessing.text import Tokenizer
 
 from benchmarks.shapes import Shape
@@ -30,7 +30,7 @@ SCHEDULES: dict[str, tuple[int, dict[str, Any] | None]] = {
 }
 
 
-def build(shape: Shape, vocabulary: int, vectors: np.ndarray | None = None) -> keras.Model:
+def build(shape: Shape, vocabulary: int, vectors: np.ndarray | None = None, xla: bool = False) -> keras.Model:
     if shape.name == "polarity_ngram_mlp":
         x = inputs = keras.Input((vocabulary - 1,))
         for _ in range(2):
@@ -52,7 +52,7 @@ def build(shape: Shape, vocabulary: int, vectors: np.ndarray | None = None) -> k
         for size in shape.head:
             x = layers.Dense(size, "relu")(x)
     model = keras.Model(inputs, layers.Dense(1, "sigmoid")(x))
-    model.compile(optimizer(shape), "binary_crossentropy", metrics=["accuracy"])
+    model.compile(optimizer(shape), "binary_crossentropy", metrics=["accuracy"], jit_compile=xla or "auto")
     return model
 
 
@@ -67,10 +67,10 @@ def scores(model: keras.Model, probabilities: np.ndarray, labels: np.ndarray) ->
 class System:
     device_memory = staticmethod(device_memory)
 
-    def __init__(self, shape: Shape, device: str, seed: int = 0) -> None:
+    def __init__(self, shape: Shape, device: str, seed: int = 0, xla: bool = False) -> None:
         require(device)
         keras.utils.set_random_seed(seed)
-        self.shape = shape
+        self.shape, self.xla = shape, xla
         self.model: Any = None
 
     def inputs(self, ids: np.ndarray, offsets: np.ndarray, vocabulary: int) -> np.ndarray:
@@ -83,7 +83,11 @@ class System:
         return present[:, 1:]
 
     def fit(self, train: Part, validation: Part | None, epochs: int, stop: dict | None) -> dict[str, list]:
-        callbacks = [keras.callbacks.EarlyStopping(**stop, restore_best_weights=True)] if stop else []
+        """Ends with the weights of the best validation epoch, whether or not a rule stops it."""
+        callbacks = [EarlyStopping(**stop)] if stop else []
+        if validation:
+            monitor = (stop or ON_ACCURACY)["monitor"]
+            callbacks.append(EarlyStopping(monitor, patience=epochs, restore_best_weights=True))
         return self.model.fit(
             *train, self.shape.batch, epochs, verbose=0, callbacks=callbacks, validation_data=validation
         ).history
@@ -93,28 +97,26 @@ class System:
 
     def epoch(self, ids: np.ndarray, offsets: np.ndarray, labels: np.ndarray) -> float:
         if self.model is None:
-            self.model = build(self.shape, self.shape.vocabulary)
+            self.model = build(self.shape, self.shape.vocabulary, xla=self.xla)
         return self.fit((self.inputs(ids, offsets, self.shape.vocabulary), labels), None, 1, None)["loss"][0]
 
-    def from_splits(self, path: Path, epochs: int | None, folds: int) -> dict[str, Any]:
-        arrays = dict(np.load(path))
-        vocabulary = int(arrays["vocabulary"])
-        train, validation, test = (
-            (
-                self.inputs(arrays[f"{part}_ids"], arrays[f"{part}_offsets"], vocabulary),
-                arrays[f"{part}_labels"],
-            )
-            for part in ("train", "validation", "test")
-        )
-        pairs = [(train, validation)]
-        if folds > 1:
-            x, y = (np.concatenate(both) for both in zip(train, validation, strict=True))
-            pairs = [((x[kept], y[kept]), (x[held], y[held])) for kept, held in KFold(folds).split(x)]
+    def from_splits(self, paths: list[Path], epochs: int | None, patience: int | None) -> dict[str, Any]:
+        """Trains a model on each file, and scores the mean of their probabilities for the test part."""
         most, stop = SCHEDULES[self.shape.name]
+        stop = (stop or ON_ACCURACY) | {"patience": patience} if patience else stop
         histories, probabilities = [], []
-        for pair in pairs:
-            self.model = build(self.shape, vocabulary, arrays.get("vectors"))
-            histories.append(self.fit(*pair, epochs or most, stop))
+        for path in paths:
+            arrays = dict(np.load(path))
+            size = int(arrays["vocabulary"])
+            train, validation, test = (
+                (
+                    self.inputs(arrays[f"{part}_ids"], arrays[f"{part}_offsets"], size),
+                    arrays[f"{part}_labels"],
+                )
+                for part in ("train", "validation", "test")
+            )
+            self.model = build(self.shape, size, arrays.get("vectors"), self.xla)
+            histories.append(self.fit(train, validation, epochs or most, stop))
             probabilities.append(self.predict(test[0]))
         return scores(self.model, np.mean(probabilities, 0), test[1]) | {
             "epochs": sum(len(history["loss"]) for history in histories),
@@ -133,9 +135,9 @@ class System:
         tokenizer = Tokenizer(self.shape.vocabulary, filters=MARKS + "\t\n")
         tokenizer.fit_on_texts(texts[:test])
         x = keras.utils.pad_sequences(tokenizer.texts_to_sequences(texts), self.shape.length)
-        self.model = build(self.shape, self.shape.vocabulary)
+        self.model = build(self.shape, self.shape.vocabulary, xla=self.xla)
         parts = (x[:validation], labels[:validation]), (x[validation:test], labels[validation:test])
-        self.fit(*parts, epochs, ON_ACCURACY | {"patience": epochs})  # every epoch runs, and the best is kept
+        self.fit(*parts, epochs, None)
         save(self.model, list(tokenizer.word_index)[: self.shape.vocabulary - 1], self.shape.length, out)
         return scores(self.model, self.predict(x[test:]), labels[test:]) | {
             "epochs": epochs,

@@ -1,0 +1,1 @@
+"""The tutorial models as recipes, and the command that runs them all."""

@@ -1,0 +1,105 @@
+"""Runs the recipes, and with --peers the same models in Keras, and rewrites the table in the docs.
+
+Each result is kept as a file, and a run that has one is skipped. Delete the file to run it again.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.splits import export_folds
+from experiments.recipes import RECIPES, Recipe
+from experiments.table import Result, result_name, rewrite
+from seqlabel.config.fields import flag
+from seqlabel.config.settings import read_recipe
+from seqlabel.runs.folder import RESULTS
+
+ROOT = Path(__file__).resolve().parent.parent
+# What seqlabel's command line sets for itself: glibc keeps freed memory, which spares page faults.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000", "MALLOC_ARENA_MAX": "1"}
+
+
+def measured(module: str, arguments: list[Any], environment: dict[str, str]) -> tuple[Result, Result]:
+    """The JSON that a module prints, and what its processes cost."""
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    before = os.times()
+    done = subprocess.run(command, stdout=subprocess.PIPE, cwd=ROOT, env=os.environ | environment)
+    after = os.times()
+    if done.returncode:
+        raise SystemExit(f"{' '.join(command)} ended with status {done.returncode}; its error is above.")
+    seconds = after.children_user + after.children_system - before.children_user - before.children_system
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return json.loads(done.stdout), {"cpu_seconds": seconds, "cores": cores}
+
+
+def as_flags(settings: dict[str, Any]) -> list[Any]:
+    lists = {name: value if isinstance(value, list) else [value] for name, value in settings.items()}
+    return [word for name, values in lists.items() for word in (flag(name), *values)]
+
+
+def run_seqlabel(recipe: Recipe, seed: int, flags: argparse.Namespace, scratch: Path) -> Result:
+    source, changes = recipe.on(flags.data)
+    out = flags.out / f"{recipe.name}-{seed}"
+    arguments = ["train", recipe.path, "--overwrite", "--json"]
+    arguments += as_flags({"data": source, "out": out, "seed": seed} | changes)
+    # With an empty cache every run pays for compiling, as Keras' runs do.
+    summary, cost = measured("seqlabel", arguments, {"JAX_COMPILATION_CACHE_DIR": str(scratch)})
+    histories = json.loads((out / RESULTS).read_text())["histories"]
+    scores = {name: summary["test"][name] for name in ("rows", "accuracy", "auc", "majority_rate")}
+    return scores | cost | {"epochs": sum(map(len, histories))}
+
+
+def run_keras(recipe: Recipe, seed: int, flags: argparse.Namespace, scratch: Path) -> Result:
+    splits = export_folds(recipe.name, flags.data, scratch)
+    changes = {name: recipe.changes[name] for name in recipe.changes.keys() & {"epochs", "batch_size"}}
+    if flags.keras_patience and read_recipe(recipe.path)[0].get("patience", 0) > flags.keras_patience:
+        changes["patience"] = flags.keras_patience
+    arguments = as_flags(
+        {"peers": flags.peers, "recipe": recipe.name, "seeds": seed, "splits": splits} | changes
+    )
+    summary, cost = measured("benchmarks.keras_tutorials", arguments + ["--xla"] * recipe.xla, KEEP_MEMORY)
+    return summary["runs"][0] | cost | {"patience": changes.get("patience")}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    def absolute(path: str) -> Path:
+        return Path(path).absolute()
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=absolute, help="folder of data sets, laid out as in docs/experiments.md")
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES), metavar="NAME")
+    parser.add_argument(
+        "--seeds", type=int, help="how many; 3 for the small sets and 1 for IMDb if not given"
+    )
+    parser.add_argument("--peers", type=absolute, metavar="PYTHON", help="interpreter that has Keras")
+    parser.add_argument("--keras-patience", type=int, metavar="N", help="a limit on patience, for Keras only")
+    parser.add_argument(
+        "--out", type=absolute, default=ROOT / "runs/experiments", help="for runs and results"
+    )
+    parser.add_argument("--docs", type=absolute, default=ROOT / "docs/experiments.md", help="page to rewrite")
+    flags = parser.parse_args(arguments)
+    if flags.seeds is not None and flags.seeds < 1:
+        parser.error("--seeds must be at least 1")
+    if flags.keras_patience and not flags.peers:
+        parser.error("--keras-patience needs --peers")
+
+    systems = {"seqlabel": run_seqlabel} | ({"keras": run_keras} if flags.peers else {})
+    flags.out.mkdir(parents=True, exist_ok=True)
+    for recipe in (RECIPES[name] for name in flags.recipes):
+        for system, run in systems.items():
+            for seed in range(flags.seeds or recipe.seeds):
+                path = flags.out / result_name(recipe.name, seed, system)
+                if not path.exists():
+                    print(f"{recipe.name} in {system}, seed {seed}", file=sys.stderr)
+                    with TemporaryDirectory() as scratch:
+                        path.write_text(json.dumps(run(recipe, seed, flags, Path(scratch)), indent=1))
+    print(rewrite(flags.docs, flags.out))
+
+
+if __name__ == "__main__":
+    main()
