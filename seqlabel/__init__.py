@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from seqlabel.api import fit, resume, train
     from seqlabel.cells.base import Cell, LinearCell
     from seqlabel.data.corpus import Corpus
+    from seqlabel.estimator import Estimator
     from seqlabel.lab.check import check_cell
     from seqlabel.prediction.classifier import Classifier
     from seqlabel.process import keep_freed_memory
@@ -19,6 +20,7 @@ _HOMES = {
     "Cell": "cells.base",
     "Classifier": "prediction.classifier",
     "Corpus": "data.corpus",
+    "Estimator": "estimator",
     "LinearCell": "cells.base",
     "check_cell": "lab.check",
     "fit": "api",
@@ -31,6 +33,7 @@ __all__ = [
     "Classifier",
     "Corpus",
     "DivergedError",
+    "Estimator",
     "InputError",
     "LinearCell",
     "SeqlabelError",

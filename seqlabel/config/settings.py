@@ -70,6 +70,8 @@ def _idle(settings: Settings) -> Iterator[tuple[list[str], str]]:
         yield ["vectors", "char_ngrams", "sparse_updates"], "with --network bag"
     else:
         yield ["ngrams"], "without --network bag"
+    if not settings.text.vectors:
+        yield ["freeze_vectors"], "without --vectors"
     if not model.convolution:
         yield ["convolution_width"], "without --convolution"
     if step.optimizer != "adamw":

@@ -5,6 +5,7 @@ import functools
 import math
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, PRNGKeyArray
 
@@ -37,7 +38,8 @@ class Blueprint:
 
     def assemble(self, weights: Weights) -> Network:
         structure, state = _outline(self)
-        return nnx.merge(structure, nnx.map_state(lambda path, old: old.replace(weights[_name(path)]), state))
+        state = nnx.map_state(lambda path, old: old.replace(jnp.asarray(weights[_name(path)])), state)
+        return nnx.merge(structure, state)
 
     @functools.cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
