@@ -111,7 +111,7 @@ def fit(
     verbose: bool = True,
     **settings: Any,
 ) -> Classifier:
-    """Train on texts and labels, or on a `Corpus`. `validation` and `test` are a pair of those, or a `Corpus`.
+    """Train on texts and labels, or on a `Corpus`. `validation` and `test` are such a pair, or a `Corpus`.
 
     With `out`, the run is saved there as it goes, and can be resumed.
     """
@@ -205,7 +205,9 @@ def read_parts(named: Mapping[str, str], reading: ReadingSettings) -> dict[str, 
             f"{named['train']} has no train part, only {', '.join(parts)}. Name the one to train on."
         )
     for part in named.keys() - {"train"}:
-        parts[part] = sources.read(named[part], dataclasses.replace(reading, pool_parts=False), part=part)
+        parts[part] = sources.read(
+            named[part], dataclasses.replace(reading, pool_parts=False, limit=None), part=part
+        )
     return parts
 
 

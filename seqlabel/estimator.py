@@ -29,7 +29,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         y = column_or_1d(y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
-        self.model_ = api.fit(X, y, **{"verbose": False, "report": False} | self._settings)
+        settings: dict[str, Any] = {"verbose": False, "report": False} | self._settings
+        self.model_ = api.fit(X, y, **settings)
         if len(self.model_.classes) != len(self.classes_):
             raise InputError("Some labels differ only in their spelling. Make them equal before fitting.")
         return self

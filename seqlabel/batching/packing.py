@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Array, Int
 
 from seqlabel.errors import InputError
 from seqlabel.nn.arrays import Tokens
@@ -74,8 +74,8 @@ def pack(texts: Encoded, rows: Rows, shapes: Sequence[Shape]) -> Iterator[Packed
     yield Packed(rows, tokens, None if tight.table_rows is None else pad(tight.table_rows, shape.table_rows))
 
 
-def pad(array: np.ndarray, *sizes: int, dtype: type = np.int32) -> np.ndarray:
+def pad(array: np.ndarray | Array, *sizes: int, dtype: type = np.int32) -> np.ndarray:
     """`array` with zeros added until its first axes have these sizes."""
-    padded = np.zeros((*sizes, *array.shape[len(sizes) :]), dtype)
+    padded: np.ndarray = np.zeros((*sizes, *array.shape[len(sizes) :]), dtype)
     padded[tuple(map(slice, array.shape))] = array
     return padded

@@ -19,7 +19,7 @@ def inspect(source: str, as_json: bool = False, **flags: Any) -> None:
     corpus = sources.read(source, settings.reading)
     tokenizer, encoded, _ = fit_tokenizer(settings.text, corpus.chunks)
     lengths = np.percentile(encoded.full_lengths, PERCENTILES, method="nearest").tolist()
-    sample = corpus.take([encoded.full_lengths.astype(bool).argmax()]).texts[0]
+    sample = corpus.take([int(encoded.full_lengths.astype(bool).argmax())]).texts[0]
     facts: dict[str, Any] = {
         "rows": len(corpus),
         "labels": corpus.label_counts(),
@@ -41,7 +41,7 @@ def _describe(facts: dict[str, Any], max_length: int) -> str:
     labels = sorted(facts["labels"].items(), key=lambda pair: -pair[1])
     text, tokens = " ".join(facts["sample"]["text"].split()), facts["sample"]["tokens"]
     lines = [
-        f"{facts['rows']:,} rows: {facts['duplicates']:,} repeat an earlier text, {facts['empty']:,} are empty",
+        f"{facts['rows']:,} rows: {facts['duplicates']:,} repeat a text, {facts['empty']:,} are empty",
         f"{len(labels):,} labels" + ", several in a row" * facts["multi_label"],
         *(f"  {count:>9,} {count / facts['rows']:>6.1%}  {name}" for name, count in labels[:SHOWN_LABELS]),
         *[f"  and {len(labels) - SHOWN_LABELS:,} more"] * (len(labels) > SHOWN_LABELS),

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -39,8 +40,9 @@ def read_parts(source: str | Path, settings: ReadingSettings = DEFAULTS) -> dict
         return {"train": labelled_corpus(str(source), (table() for table in parts.values()), settings)}
     corpora = {}
     for part, table in parts.items():
+        mine = settings if part == "train" else replace(settings, limit=None)  # scores are on all rows
         try:
-            corpora[part] = labelled_corpus(f"{source} ({part})", [table()], settings)
+            corpora[part] = labelled_corpus(f"{source} ({part})", [table()], mine)
         except NoLabelColumnError as error:
             if part != "test":
                 raise

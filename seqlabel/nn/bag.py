@@ -26,8 +26,10 @@ class Features(nnx.Module):
 class BagNetwork(Network):
     """relu(X W + b) and a head, where X is 1 for each feature that a text has."""
 
+    embedding: Features  # type: ignore[assignment]
+
     def __init__(self, vocabulary: int, outputs: int, settings: ModelSettings, rngs: nnx.Rngs) -> None:
-        self.embedding = Features(vocabulary - 1, settings.hidden, rngs)  # type: ignore[assignment]
+        self.embedding = Features(vocabulary - 1, settings.hidden, rngs)
         self.head = Head(settings.hidden, outputs, settings, rngs)
 
     def faded(self, tokens: Tokens, strength: Float[Array, "time batch"]) -> Logits:

@@ -10,6 +10,7 @@
 """
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -39,7 +40,7 @@ class Chunks(NamedTuple):
     ids: Array | None
     update: Array
 
-    def count(self) -> Array:
+    def used(self) -> Array:
         """The number of chunks up to the last real token."""
         return jnp.max(jnp.where(self.update.any(axis=(1, 2, 3)), jnp.arange(len(self.update)) + 1, 0))
 
@@ -93,7 +94,7 @@ def _forward_chunk(plan: Plan, cell: Cell, state: State, xw: Blocks, update: Arr
 
 
 def _forward(plan: Plan, cell: Cell, chunks: Chunks, state: State) -> tuple[tuple[Outputs, State], PyTree]:
-    count = chunks.count()
+    count = chunks.used()
 
     def place(turn: Any) -> Array:
         return count - 1 - turn if plan.reverse else jnp.asarray(turn)
@@ -110,12 +111,10 @@ def _forward(plan: Plan, cell: Cell, chunks: Chunks, state: State) -> tuple[tupl
 
     first = chunks.xw(cell, place(0))
     _, shapes = jax.eval_shape(run_chunk, state, first, count)
-    shapes, structure = jax.tree.flatten(shapes)
     # Any finite filling will do. Were they all zero, XLA would fill one buffer and copy it to the others.
-    fillings = jnp.resize(first.ravel()[: len(shapes)], len(shapes))
-    buffers = structure.unflatten(
-        jnp.full((len(chunks.update), *one.shape), filling, one.dtype)
-        for one, filling in zip(shapes, fillings, strict=True)
+    fillings = (first.ravel()[i % first.size] for i in itertools.count())
+    buffers = jax.tree.map(
+        lambda one: jnp.full((len(chunks.update), *one.shape), next(fillings), one.dtype), shapes
     )
     state, _, (outputs, saved) = lax.fori_loop(0, count, advance, (state, first, buffers))
     return (outputs, state), saved
@@ -126,7 +125,7 @@ def _backward(plan: Plan, residuals: PyTree, cotangents: PyTree) -> tuple[Cell, 
     d_outputs, d_state = cotangents
     d_outputs = None if isinstance(d_outputs, SymbolicZero) else d_outputs
     d_state = tuple(jnp.zeros(d.shape, d.dtype) if isinstance(d, SymbolicZero) else d for d in d_state)
-    count = chunks.count()
+    count = chunks.used()
 
     def retreat_step(carry: tuple[State, Cell], position: PyTree) -> PyTree:
         d_state, d_cell = carry

@@ -71,7 +71,7 @@ class Classifier:
         return [[classes[number] for number in np.flatnonzero(row)] for row in decisions]
 
     def predict_proba(self, texts: Any, member: str | None = None) -> Probabilities:
-        """A row for each text and a column for each class. `member` picks "network" or "linear" of a blend."""
+        """A row per text and a column per class. `member` picks "network" or "linear" of a blend."""
         found = self.all_probabilities(as_corpus(texts))
         if member is not None and member not in found:
             raise InputError(f"This model has no member {member!r}, only {', '.join(found)}.")

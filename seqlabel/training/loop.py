@@ -22,7 +22,7 @@ def train_epochs(
     keeper: Keeper,
     display: Display,
 ) -> list[Record]:
-    """Train until the validation score stops rising. Returns the history; `learner` holds the best weights."""
+    """Train until the validation score stops rising. Returns the history; `learner` keeps the best."""
     progress = keeper.restore(learner)
     while not should_stop(progress.history, settings):
         started = time.perf_counter() - progress.seconds

@@ -80,7 +80,7 @@ def make_folds(parts: Parts, settings: TrainingSettings) -> list[Fold]:
 
 def warn_of_overlap(parts: Parts) -> None:
     others = {name: corpus for name, corpus in parts.items() if name != "train"}
-    known = parts["train"].text_hashes() if others else []
+    known = parts["train"].text_hashes() if others else np.empty(0)
     for name, corpus in others.items():
         if shared := int(np.isin(corpus.text_hashes(), known).sum()):
             log.warning(f"{shared:,} of the {len(corpus):,} {name} texts also occur in the training data.")

@@ -2,6 +2,7 @@
 
 import io
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,9 +50,7 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
             record.classes,
             thresholds=model.thresholds(),
             groups=groups,
-            fetch_texts=(lambda rows, corpus=corpus: corpus.take(rows).texts)
-            if settings.training.report
-            else None,  # type: ignore[misc]
+            fetch_texts=partial(_texts, corpus) if settings.training.report else None,
             explain=model.explain,
         )
         for name, probabilities in by_member.items() if settings.training.blend else ():
@@ -82,6 +81,10 @@ def out_of_fold_csv(model: Classifier, predicted: Predicted) -> bytes:
     chunks, stream = [(list(by_member.values())[-1], ids)], io.BytesIO()
     write_predictions(stream, chunks, model.record.classes, format="csv", thresholds=model.thresholds())
     return stream.getvalue()
+
+
+def _texts(corpus: Corpus, rows: np.ndarray) -> list[str]:
+    return corpus.take(rows).texts
 
 
 def _layers(blueprint: Blueprint) -> list[dict[str, Any]]:
