@@ -139,11 +139,10 @@ def _trace(built: Cell, name: str, method: Callable[..., Any], *arguments: Any, 
     cell = type(built)
 
     def call(one: Cell, *arguments: Any) -> Any:
-        leaves, structure = jax.tree.flatten(one)
+        before = jax.tree.flatten(one)  # held, so that no new array can take an old one's id
         result = method(one, *arguments)
-        if jax.tree.structure(one) != structure or list(map(id, jax.tree.leaves(one))) != list(
-            map(id, leaves)
-        ):
+        after = jax.tree.flatten(one)
+        if (before[1], *map(id, before[0])) != (after[1], *map(id, after[0])):
             raise fault(cell, f"assigns to its own attributes in {name}. {NO_MUTATION}")
         return result
 

@@ -65,7 +65,9 @@ def check_cell(cell: str | type[Cell], inputs: int = 5, hidden: int = 8) -> list
 
 def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit` for a program that is run on tiny arrays, so that compiling is all that takes time."""
-    options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+    options = {"xla_backend_optimization_level": 0}
+    if jax.__version_info__ < (0, 11):  # XLA's older code generator takes half as long; it is gone in 0.12
+        options["xla_cpu_use_fusion_emitters"] = False
     compiled = jax.jit(function, compiler_options=options)
     return lambda *arguments: jax.device_get(compiled(*arguments))
 
@@ -83,7 +85,8 @@ def _runner(
     def run(case: Case) -> Result:
         given = {"self": case.cell, "inputs": case.table, "state": case.state}
         if not gradients:
-            return Result(*loss(given, case)[1], gradients={})
+            _, (outputs, state) = loss(given, case)
+            return Result(outputs, state, {})
         found, (outputs, state) = jax.grad(loss, has_aux=True)(given, case)
         return Result(outputs, state, found)
 
@@ -129,14 +132,17 @@ class _Trial:
         self.plain = _runner(scan)
 
         # A parameter or a state of zero would hide a term that is missing.
-        structure, parameters, constants = nnx.split(cell, nnx.Param, ...)
-        moved = jax.tree.map(lambda one: one + 0.3 * self._noise(*one.shape), parameters)
-        case = self.fresh._replace(cell=nnx.merge(structure, moved, constants))
+        moved = nnx.clone(cell)
+        nnx.update(moved, jax.tree.map(self._move, nnx.state(cell, nnx.Param)))
+        case = self.fresh._replace(cell=moved)
         self.case = case._replace(state=self.plain(case).state, ids=self._ids())
         self.expected = self.plain(self.case)
 
     def _noise(self, *shape: int) -> np.ndarray:
         return self.random.uniform(-1, 1, shape).astype(np.float32)
+
+    def _move(self, parameter: np.ndarray) -> np.ndarray:
+        return parameter + 0.3 * self._noise(*parameter.shape)
 
     def _ids(self) -> np.ndarray:
         return self.random.integers(WORDS, size=(TIME, len(LENGTHS)), dtype=np.int32)
@@ -185,7 +191,7 @@ class _Trial:
         problem = "gives other results in a batch than in a Python loop over one text"
         remedy = "It must treat each token and each text alone, whatever their place and number."
         for text, length in enumerate(LENGTHS):
-            state = tuple(entry[text, None] for entry in self.case.state)
+            state: State = tuple(entry[text, None] for entry in self.case.state)
             for time in range(length):
                 state = step(self.case.cell, state, self.case.table[self.case.ids[time, text], None])
                 self._same(self.expected.outputs[time, text], state[0][0], problem, remedy)
