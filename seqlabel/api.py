@@ -22,7 +22,12 @@ from seqlabel.errors import InputError
 from seqlabel.nn.engines import engine_name
 from seqlabel.notices import notices
 from seqlabel.prediction.classifier import Classifier, as_corpus, stored_settings
-from seqlabel.runs.folder import Record, RunFolder, versions
+from seqlabel.prediction.member import check_dimensions
+from seqlabel.runs import claims
+from seqlabel.runs.folder import RunFolder
+from seqlabel.runs.record import Record, versions
+from seqlabel.runs.sources import absolute, sources_to_resume
+from seqlabel.training.cluster import failing_together, join
 from seqlabel.training.devices import Devices
 from seqlabel.training.parts import Parts, check_trainable, size_of
 from seqlabel.training.session import Session
@@ -52,6 +57,7 @@ class Request:
         cluster = ClusterSettings(
             **convert({name: flags.pop(name) for name in own if name in flags}, ClusterSettings)
         )
+        join(cluster)
         cell = flags.get("cell")
         if "cell" in flags:
             flags["cell"] = cell_name(flags["cell"])
@@ -67,6 +73,7 @@ class Request:
         found |= {part: str(source) for part, source in parts.items() if source is not None}
         given = override(recipe, flags)
         model = Settings.of(given).model
+        check_dimensions(model)
         kind = find_cell(cell or model.cell)
         check_shapes(kind)
         engine_name(model, kind)
@@ -138,26 +145,24 @@ def resume(
     **cluster: Any,
 ) -> Classifier:
     """Go on with an unfinished run. Name its sources again if they moved; pass again what `fit` was given."""
-    folder = RunFolder(run)
-    record = folder.read_record()
-    settings, kind = stored_settings(folder, record, cell)
-    with notices(verbose):
-        devices = Devices(fill(ClusterSettings, convert(cluster, ClusterSettings)))
-        if folder.read_results() is not None:
+    folder, devices = RunFolder(run), Devices(fill(ClusterSettings, convert(cluster, ClusterSettings)))
+    with (
+        notices(verbose),
+        failing_together(),
+        claims.reopened(folder) if devices.is_writer else contextlib.nullcontext(),
+    ):
+        devices.agree([0])  # the others wait until the writer has the folder
+        current = claims.current(folder)
+        record = current.read_record()
+        settings, kind = stored_settings(current, record, cell)
+        if current is folder and folder.read_results() is not None:
             log.info(f"{run} has already finished.")
             return Classifier.load(run, cell)
         if texts is not None:
             parts = _in_memory(texts, labels, validation, test, settings.reading)
         else:
             moved = {"train": data, "validation": validation, "test": test}
-            found = record.sources | {
-                part: str(source) for part, source in moved.items() if source is not None
-            }
-            if not found:
-                raise InputError(
-                    f"{run} was fitted on data in memory. Call seqlabel.resume(run, texts, labels)."
-                )
-            parts = read_parts(found, settings.reading)
+            parts = read_parts(sources_to_resume(run, record, moved), settings.reading)
         fingerprints = _fingerprints(parts)
         for part in sorted(fingerprints.keys() | record.fingerprints.keys()):
             if fingerprints.get(part) != record.fingerprints.get(part):
@@ -165,8 +170,7 @@ def resume(
                     f"The {part} data has changed since {run} began. Give the original with "
                     f"--{part.replace('train', 'data')}, or train anew into another folder."
                 )
-        with folder.locked() if devices.is_writer else contextlib.nullcontext():
-            return Session(record, kind, devices, folder, started=True).train(parts)
+        return Session(record, kind, devices, folder, started=True).train(parts)
 
 
 def train_request(
@@ -181,7 +185,10 @@ def train_request(
     early = Settings.of(request.given)
     if run is None and early.training.tensorboard:
         raise InputError("tensorboard writes into the run folder. Give one with out=.")
-    with run.claimed(overwrite) if run and devices.is_writer else contextlib.nullcontext():
+    with (
+        failing_together(),
+        claims.claimed(run, overwrite) if run and devices.is_writer else contextlib.nullcontext(),
+    ):
         parts = parts or request.read()
         check_trainable(parts["train"])
         settings = Settings.of(request.given, size_of(parts["train"]))
@@ -190,7 +197,7 @@ def train_request(
             classes=parts["train"].classes,
             label_values=label_values,
             multi_label=parts["train"].multi_label,
-            sources={part: _absolute(source) for part, source in request.sources.items()},
+            sources={part: absolute(source) for part, source in request.sources.items()},
             fingerprints=_fingerprints(parts),
             environment=versions() | devices.describe() | {"scan": engine_name(settings.model, request.cell)},
         )
@@ -243,8 +250,3 @@ def _label_values(labels: Any, corpus: Corpus) -> tuple[Any, ...] | None:
 
 def _fingerprints(parts: Parts) -> dict[str, str]:
     return {part: corpus.fingerprint() for part, corpus in parts.items()}
-
-
-def _absolute(source: str) -> str:
-    path = Path(source).expanduser()
-    return str(path.resolve()) if path.exists() else source

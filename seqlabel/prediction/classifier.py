@@ -19,8 +19,10 @@ from seqlabel.data.corpus import Corpus, class_name
 from seqlabel.errors import InputError, did_you_mean, listing
 from seqlabel.prediction.attribution import token_weights
 from seqlabel.prediction.member import Member
+from seqlabel.runs import claims
 from seqlabel.runs.files import write_bytes, write_json
-from seqlabel.runs.folder import RECORD, REPORT, RESULTS, TUNING, Record, RunFolder
+from seqlabel.runs.folder import NEW, RECORD, REPORT, RESULTS, TUNING, WEIGHTS, RunFolder
+from seqlabel.runs.record import Record
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ class Classifier:
 
     def __init__(self, record: Record, members: list[Member], results: dict[str, Any] | None = None) -> None:
         self.record, self.members = record, members
-        self.settings = Settings.of(record.settings)
+        self.settings = record.resolved()
         self.results = results  # what the report shows; None for a run that has not finished
 
     def __repr__(self) -> str:
@@ -159,12 +161,14 @@ class Classifier:
         """Write a run folder that `seqlabel.load` and the command line open."""
         self._finished_results()
         run = RunFolder(path)
-        with run.claimed(overwrite):
-            run.start(self.record)
+        with claims.claimed(run, overwrite):
+            new = claims.new_run(run)
             for number, member in enumerate(self.members, 1):
-                member.save_start(run.model(number), trained=True)
-                member.save_finish(run.model(number))
-            self.save_results(run)
+                member.save_text(new.model(number))
+                member.save_trained(new.model(number))
+            self.save_results(new)
+            write_json(new.path / RECORD, self.record)
+            claims.promote(run)
 
     def save_results(self, run: RunFolder) -> None:
         if self.settings.training.report:
@@ -182,13 +186,15 @@ class Classifier:
             raise InputError(f"{unfinished[0] / TUNING} is missing. Restore it from a copy, or train again.")
         if unfinished:
             folders = [folder for folder in folders if folder not in unfinished] or folders[:1]
-            if not folders[0].exists():
+            if not (folders[0] / WEIGHTS).exists():
                 raise InputError(f"No epoch of {run.path} has finished yet. Go on with `seqlabel resume`.")
             log.warning(f"{run.path} has not finished. Using the best that it has so far.")
-        members = [
-            Member.load(f, settings.model, kind, len(record.classes), record.multi_label) for f in folders
-        ]
-        return Classifier(record, members, results)
+        if run.has(NEW, RECORD):
+            log.warning(
+                f"Using the earlier run in {run.path}: the training that is to replace it has not finished. "
+                f"Go on with `seqlabel resume`, or delete {run.path / NEW}."
+            )
+        return Classifier(record, [Member.load(folder, record, kind) for folder in folders], results)
 
     def _finished_results(self) -> dict[str, Any]:
         if self.results is None:
@@ -211,10 +217,7 @@ def stored_settings(
     run: RunFolder, record: Record, cell: str | type[Cell] | None
 ) -> tuple[Settings, type[Cell]]:
     """A run's settings and cell. The code that a run names is run only if the caller names it too."""
-    try:
-        settings = Settings.of(record.settings)
-    except InputError as error:
-        raise InputError(f"{run.path / RECORD} can't be used. {error}") from error
+    settings = record.resolved()
     stored = settings.model.cell
     if ":" in stored and cell is None:
         raise InputError(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import msgspec
@@ -12,23 +12,38 @@ from jaxtyping import Float
 from seqlabel.analysis.calibration import blend
 from seqlabel.analysis.metrics import Probabilities
 from seqlabel.cells.base import Cell
+from seqlabel.config.fields import flag
 from seqlabel.config.model import ModelSettings
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
 from seqlabel.linear.model import LinearModel
 from seqlabel.nn.blueprint import Blueprint, Weights
 from seqlabel.prediction.inference import probabilities_of, run_network
-from seqlabel.runs.files import read_json, read_weights, write_json, write_weights, writing
-from seqlabel.runs.folder import LINEAR, TUNING, WEIGHTS
+from seqlabel.runs.files import (
+    RESTORE,
+    check_seal,
+    read_json,
+    read_weights,
+    sealing,
+    write_json,
+    write_weights,
+)
+from seqlabel.runs.folder import INITIAL, LINEAR, TEXT, TUNING, WEIGHTS
+from seqlabel.runs.record import Record
 from seqlabel.text.tokenizer import Tokenizer
 
+MAX_WIDTH, MAX_DEPTH = 1_000_000, 100
 
-class Tuning(msgspec.Struct, kw_only=True):
+Temperature = Annotated[float, msgspec.Meta(ge=1e-9)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class Tuning(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """What is settled after the last epoch, on validation data. Its file marks a model as finished."""
 
-    temperature: float = 1.0
-    linear_temperature: float = 1.0
-    network_weight: float | None = None  # in the blend, if there is one
+    temperature: Temperature = 1.0
+    linear_temperature: Temperature = 1.0
+    network_weight: Share | None = None  # in the blend, if there is one
     thresholds: dict[str, list[float]] = {}  # for "network", "linear" and "blend", with several labels
     best_epoch: int = 0
     history: list[dict[str, Any]] = []
@@ -53,7 +68,7 @@ class Member:
         return logits | {"linear": self.linear.logits(texts.chunks())} if self.linear else logits
 
     def probabilities(self, logits: dict[str, np.ndarray]) -> dict[str, Probabilities]:
-        """Those of the network and, if there is one, of the linear model and the blend. The last is the answer."""
+        """Those of the network, then of any linear model and the blend. The last is the answer."""
         temperatures = {"network": self.tuning.temperature, "linear": self.tuning.linear_temperature}
         found = {
             name: probabilities_of(logits[name] / temperatures[name], self.multi_label) for name in logits
@@ -64,37 +79,58 @@ class Member:
             )
         return found
 
-    def save_start(self, folder: Path, trained: bool) -> None:
-        """The weights come last: once they are there, so is the tokenizer."""
-        with writing(folder):
-            self.tokenizer.save(folder)
-        write_weights(folder / WEIGHTS, self.weights, trained)
+    def save_text(self, folder: Path) -> None:
+        with sealing(folder / TEXT) as draft:
+            self.tokenizer.save(draft)
 
-    def save_finish(self, folder: Path) -> None:
-        write_weights(folder / WEIGHTS, self.weights, trained=True)
+    def save_initial(self, folder: Path) -> None:
+        write_weights(folder / INITIAL, self.weights)
+
+    def save_trained(self, folder: Path) -> None:
+        write_weights(folder / WEIGHTS, self.weights)
         if self.linear:
-            with writing(folder / LINEAR):
-                self.linear.save(folder / LINEAR)
+            with sealing(folder / LINEAR) as draft:
+                self.linear.save(draft)
         write_json(folder / TUNING, self.tuning)
 
     @staticmethod
-    def load(
-        folder: Path,
-        settings: ModelSettings,
-        cell: type[Cell],
-        classes: int,
-        multi_label: bool,
-        untrained: bool = False,
-    ) -> "Member":
-        tokenizer = Tokenizer.load(folder)
-        blueprint = Blueprint(settings, cell, tokenizer.size, count_outputs(classes, multi_label))
-        weights, trained = read_weights(folder / WEIGHTS, blueprint.shapes)
-        if not (trained or untrained):
-            raise InputError(f"No epoch of {folder} has finished yet. Go on with `seqlabel resume`.")
-        tuning = read_json(folder / TUNING, Tuning) if (folder / TUNING).exists() else Tuning()
-        linear = None if tuning.network_weight is None else LinearModel.load(folder / LINEAR)
-        return Member(tokenizer, blueprint, jax.device_put(weights), multi_label, tuning, linear)
+    def load(folder: Path, record: Record, cell: type[Cell], weights_file: str = WEIGHTS) -> "Member":
+        check_seal(folder / TEXT)
+        tokenizer = Tokenizer.load(folder / TEXT)
+        blueprint = blueprint_of(record, cell, tokenizer.size)
+        weights = read_weights(folder / weights_file, blueprint.shapes)
+        member = Member(tokenizer, blueprint, jax.device_put(weights), record.multi_label)
+        if (folder / TUNING).exists():
+            member.tuning = read_json(folder / TUNING, Tuning)
+        if member.tuning.network_weight is not None:
+            check_seal(folder / LINEAR)
+            member.linear = LinearModel.load(folder / LINEAR)
+        widths = [
+            *map(len, member.tuning.thresholds.values()),
+            *(member.linear.biases.shape if member.linear else ()),
+        ]
+        if any(width != blueprint.outputs for width in widths):
+            raise InputError(
+                f"The thresholds or the linear model in {folder} don't fit the classes. {RESTORE}"
+            )
+        return member
 
 
-def count_outputs(classes: int, multi_label: bool) -> int:
-    return 1 if classes == 2 and not multi_label else classes
+def blueprint_of(record: Record, cell: type[Cell], vocabulary: int) -> Blueprint:
+    settings, classes = record.resolved().model, len(record.classes)
+    check_dimensions(settings)
+    return Blueprint(settings, cell, vocabulary, 1 if classes == 2 and not record.multi_label else classes)
+
+
+def check_dimensions(settings: ModelSettings) -> None:
+    """Refuse a network so large that even working out its size would take too long, or overflow."""
+    widths = ("hidden", "embedding", "convolution")
+    for name, value, most in (
+        *((flag(name), getattr(settings, name), MAX_WIDTH) for name in widths),
+        ("Each width of --head", max(settings.head, default=0), MAX_WIDTH),
+        ("The number of widths in --head", len(settings.head), MAX_DEPTH),
+        ("--layers", settings.layers, MAX_DEPTH),
+        ("--convolution-width", settings.convolution_width, MAX_DEPTH),
+    ):
+        if value > most:
+            raise InputError(f"{name} can be at most {most:,}, not {value:,}.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,44 +17,96 @@ from seqlabel.errors import InputError, SeqlabelError, StorageError
 
 Content = TypeVar("Content")
 
+CHECKSUMS = "checksums.json"
+RESTORE = "Restore it from a copy, or train again."
+
 
 @contextlib.contextmanager
 def writing(path: Path, *failures: type[Exception]) -> Iterator[None]:
     try:
         yield
+    except SeqlabelError:
+        raise
     except (OSError, *failures) as error:
-        reason = getattr(error, "strerror", None) or str(error).splitlines()[0][:300]
         raise StorageError(
-            f"Could not write {path}: {reason}. What was saved before is intact. "
+            f"Could not write {path}: {reason(error)}. What was saved before is intact. "
             "Free some space or mend the folder's permissions, then resume or run again."
         ) from error
 
 
 @contextlib.contextmanager
-def reading(path: Path, remedy: str = "Restore it from a copy, or train again.") -> Iterator[None]:
+def reading(path: Path, remedy: str = RESTORE) -> Iterator[None]:
     try:
         yield
     except SeqlabelError:
         raise
     except Exception as error:  # libraries report a damaged file in many ways
-        reason = getattr(error, "strerror", None) or (str(error) or repr(error)).splitlines()[0][:200]
-        raise InputError(f"{path} is missing or damaged ({reason}). {remedy}") from error
+        raise InputError(f"{path} is missing or damaged ({reason(error)}). {remedy}") from error
+
+
+def reason(error: Exception) -> str:
+    return getattr(error, "strerror", None) or (str(error).strip() or repr(error)).splitlines()[0][:300]
+
+
+def draft_of(path: Path) -> Path:
+    """Where `path` is written before it gets its name."""
+    return path.with_name(f".{path.name}.draft")
+
+
+def remove(path: Path) -> None:
+    """Remove a file or folder, if there is one. A link is never followed."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is complete."""
-    draft = path.with_name(f".{path.name}.draft")
+    draft = draft_of(path)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        remove(draft)
         try:
-            with draft.open("wb") as file:
+            with draft.open("xb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def sealing(folder: Path) -> Iterator[Path]:
+    """A place to make a folder. Once complete, it gets a checksum for each file and the name `folder`."""
+    draft = draft_of(folder)
+    with writing(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        remove(draft)
+        try:
+            yield draft
+            files = _files_in(draft)
+            for path in files.values():
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+            write_json(draft / CHECKSUMS, {name: _file_checksum(path) for name, path in files.items()})
+            remove(folder)
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def check_seal(folder: Path, remedy: str = RESTORE) -> None:
+    """Name the first file of a sealed folder that is not as it was written."""
+    files = _files_in(folder)
+    for name, expected in read_json(folder / CHECKSUMS, dict[str, int], remedy).items():
+        with reading(folder / name, remedy):
+            if name not in files:
+                raise ValueError("there is no such file")
+            if _file_checksum(files[name]) != expected:
+                raise ValueError("its checksum is wrong")
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -65,31 +118,21 @@ def write_json(path: Path, value: Any) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(value), indent=1))
 
 
-def read_json(path: Path, kind: type[Content]) -> Content:
-    with reading(path):
+def read_json(path: Path, kind: type[Content], remedy: str = RESTORE) -> Content:
+    with reading(path, remedy):
         return msgspec.json.decode(path.read_bytes(), type=kind)
 
 
-def checksum(arrays: Mapping[str, Any]) -> int:
-    total = 0
-    for name in sorted(arrays):
-        total = zlib.crc32(np.ascontiguousarray(arrays[name]).data, total)
-    return total
-
-
-def write_weights(path: Path, weights: Mapping[str, Any], trained: bool) -> None:
+def write_weights(path: Path, weights: Mapping[str, Any]) -> None:
     arrays = {name: np.asarray(value, order="C") for name, value in weights.items()}
-    notes = {"crc32": str(checksum(arrays)), "trained": str(int(trained))}
-    write_bytes(path, safetensors.numpy.save(arrays, notes))
+    write_bytes(path, safetensors.numpy.save(arrays, {"crc32": _array_checksum(arrays)}))
 
 
-def read_weights(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> tuple[dict[str, np.ndarray], bool]:
-    """The weights, and whether an epoch has trained them."""
+def read_weights(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
     with reading(path), safetensors.safe_open(path, "numpy") as file:
-        arrays, notes = {name: file.get_tensor(name) for name in file.keys()}, file.metadata()  # noqa: SIM118
-        if notes["crc32"] != str(checksum(arrays)):
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if file.metadata() != {"crc32": _array_checksum(arrays)}:
             raise ValueError("its checksum is wrong")
-        trained = notes["trained"] == "1"
     found = {name: array.shape for name, array in arrays.items()}
     for name in sorted(found.keys() | shapes.keys()):
         if found.get(name) != shapes.get(name):
@@ -97,4 +140,24 @@ def read_weights(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> tuple[dic
                 f"{path} doesn't fit the run's settings and cell: {name} is {found.get(name, 'absent')} "
                 f"there, and {shapes.get(name, 'absent')} in the model."
             )
-    return arrays, trained
+    return arrays
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def _file_checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            total = zlib.crc32(block, total)
+    return total
+
+
+def _array_checksum(arrays: Mapping[str, np.ndarray]) -> str:
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].dtype.str.encode(), total)
+        total = zlib.crc32(np.ascontiguousarray(arrays[name]).data, total)
+    return str(total)

@@ -1,40 +1,39 @@
-"""The run folder: its layout, its record, and who may write to it. docs/runs.md describes the format."""
+"""The run folder: its layout, and how it is read. docs/runs.md describes the format."""
 
-import contextlib
-import importlib.metadata
-import platform
-import shutil
-from collections.abc import Iterator
+import itertools
+import stat
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from seqlabel.errors import InputError
-from seqlabel.runs.files import read_json, write_json, writing
+from seqlabel.runs.files import read_json, reading
+from seqlabel.runs.record import FORMAT, Record
 
-FORMAT = 1
 RECORD, RESULTS, REPORT, OUT_OF_FOLD = "run.json", "results.json", "report.html", "out_of_fold.csv"
-MODELS, TENSORBOARD, LOCK = "models", "tensorboard", ".lock"
-WEIGHTS, TUNING, LINEAR = "weights.safetensors", "model.json", "linear"  # in each model's folder
-PACKAGES = ("seqlabel", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "polars")
+MODELS, TENSORBOARD = "models", "tensorboard"  # each has a numbered folder for each fold
+NEW, READY, LOCK = ".new-run", ".ready-run", ".lock"  # see claims.py
 
-
-class Record(msgspec.Struct, kw_only=True):
-    """What is known before the first step."""
-
-    format: int = FORMAT
-    settings: dict[str, Any]
-    classes: tuple[str, ...]
-    label_values: tuple[bool | int | float, ...] | None = None  # where Python's numbers were the labels
-    multi_label: bool
-    sources: dict[str, str]  # by part; empty for data that was passed in memory
-    fingerprints: dict[str, str]
-    environment: dict[str, str]
+# In each model's folder:
+TEXT, LINEAR, CHECKPOINTS = "text", "linear", "checkpoints"
+INITIAL, WEIGHTS, TUNING = "initial.safetensors", "weights.safetensors", "model.json"
 
 
 class _Version(msgspec.Struct):
     format: int
+
+
+class _Part(msgspec.Struct):
+    scores: dict[str, Any]
+
+
+class _Results(msgspec.Struct):
+    """The keys that more than the report depends on."""
+
+    parts: Annotated[dict[str, _Part], msgspec.Meta(min_length=1)]
+    best_epochs: Annotated[list[int], msgspec.Meta(min_length=1)]
+    seconds: float
 
 
 class RunFolder:
@@ -45,78 +44,61 @@ class RunFolder:
         """The folder of one fold's model, from 1. A run without folds has only the first."""
         return self.path / MODELS / str(number)
 
+    def has(self, *names: str) -> bool:
+        with reading(self.path, "Check the folder's name and permissions."):
+            return self.path.joinpath(*names).exists()
+
+    def own_entries(self) -> list[Path]:
+        """The run's files and folders, with the record last. Whatever else is here belongs to the user."""
+        numbered = [entry for name in (MODELS, TENSORBOARD) for entry in (self.path / name).glob("*")]
+        files = [self.path / name for name in (RESULTS, REPORT, OUT_OF_FOLD, RECORD)]
+        return [entry for entry in numbered if entry.name.isdecimal()] + list(filter(Path.exists, files))
+
+    def check_contained(self) -> None:
+        """Refuse links, pipes and devices, by which a run could read or write elsewhere."""
+        named = (RECORD, RESULTS, REPORT, OUT_OF_FOLD, MODELS, TENSORBOARD, NEW, READY, LOCK)
+        inside = (
+            entry for name in (MODELS, TENSORBOARD, NEW, READY) for entry in (self.path / name).rglob("*")
+        )
+        with reading(self.path, "Check the folder's name and permissions."):
+            for entry in itertools.chain((self.path / name for name in named), inside):
+                try:
+                    mode = entry.lstat().st_mode
+                except (FileNotFoundError, NotADirectoryError):  # a training removes files as it goes
+                    continue
+                if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+                    raise InputError(
+                        f"{entry} is a link or a special file, and a run must hold its own files. "
+                        "Put the file itself there."
+                    )
+
     def read_record(self) -> Record:
-        if not (self.path / RECORD).is_file():
-            raise InputError(f"{self.path} is not a run: it has no {RECORD}. Give the --out of a training.")
-        root = self.path.resolve()
-        for entry in root.rglob("*"):
-            if entry.is_symlink() and not entry.resolve().is_relative_to(root):
-                raise InputError(f"{entry} links to a place outside the run. Copy the file itself there.")
+        if self.has(READY, RECORD) or (self.has(NEW, RECORD) and not self.has(RECORD)):
+            raise InputError(f"{self.path} was stopped while being saved. Go on with `seqlabel resume`.")
+        if not self.has(RECORD):
+            raise InputError(
+                f"{self.path} is not a run: it has no {RECORD}. Give the --out of a training that has begun."
+            )
+        self.check_contained()
         version = read_json(self.path / RECORD, _Version).format
         if version != FORMAT:
             raise InputError(
-                f"{self.path} has run format {version}, and this seqlabel reads format {FORMAT}. Upgrade it."
+                f"{self.path / RECORD} has run format {version}, and this seqlabel reads format {FORMAT}. "
+                "Upgrade seqlabel."
             )
-        return read_json(self.path / RECORD, Record)
+        record = read_json(self.path / RECORD, Record)
+        try:
+            record.resolved()
+        except InputError as error:
+            raise InputError(f"{self.path / RECORD} can't be used. {error}") from error
+        return record
 
     def read_results(self) -> dict[str, Any] | None:
         """None until the run has finished."""
-        return read_json(self.path / RESULTS, dict[str, Any]) if (self.path / RESULTS).exists() else None
-
-    @contextlib.contextmanager
-    def claimed(self, overwrite: bool) -> Iterator[None]:
-        """Hold the folder for a new run. A place where that would destroy something unasked is refused."""
-        self._check_free(overwrite)
-        is_new = not self.path.exists()
-        with self.locked():
-            self._check_free(overwrite)
-            try:
-                yield
-            finally:
-                if is_new and not any(self.path.glob("[!.]*")):  # refused before it began
-                    shutil.rmtree(self.path, ignore_errors=True)
-
-    def _check_free(self, overwrite: bool) -> None:
-        with writing(self.path):
-            if (self.path / RECORD).exists():
-                if not overwrite:
-                    raise InputError(
-                        f"{self.path} already holds a run. Choose another --out, go on with "
-                        "`seqlabel resume`, or replace it with --overwrite."
-                    )
-            elif self.path.is_file() or any(self.path.glob("[!.]*")):
-                raise InputError(f"{self.path} is neither empty nor a run. Choose a new folder for --out.")
-
-    def start(self, record: Record) -> None:
-        """Begin a run here. Of an earlier one, only seqlabel's own files are removed."""
-        with writing(self.path):
-            for name in RESULTS, REPORT, OUT_OF_FOLD:
-                (self.path / name).unlink(missing_ok=True)
-            for name in MODELS, TENSORBOARD:
-                if (self.path / name).exists():
-                    shutil.rmtree(self.path / name)
-        write_json(self.path / RECORD, record)
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other processes out. The system releases the lock when this one dies."""
-        import filelock
-
-        lock = filelock.FileLock(self.path / LOCK, blocking=False)
-        with writing(self.path):
-            try:
-                lock.acquire()
-            except filelock.Timeout:
-                raise InputError(
-                    f"Another process is writing to {self.path}. Wait, or use another --out."
-                ) from None
-        try:
-            yield
-        finally:
-            lock.release()
-
-
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {
-        name: importlib.metadata.version(name) for name in PACKAGES
-    }
+        if not self.has(RESULTS):
+            return None
+        remedy = "Delete it, and `seqlabel resume` writes it again."
+        results = read_json(self.path / RESULTS, dict[str, Any], remedy)
+        with reading(self.path / RESULTS, remedy):
+            msgspec.convert(results, _Results)
+        return results

@@ -1,8 +1,10 @@
 """Data parallelism: every device holds the weights and a slice of each batch, and XLA sums the gradients."""
 
-import logging
+import zlib
+from typing import Any
 
 import jax
+import msgspec
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 from jaxtyping import PyTree
@@ -10,25 +12,17 @@ from jaxtyping import PyTree
 from seqlabel.config.training import ClusterSettings
 from seqlabel.errors import InputError
 from seqlabel.nn.arrays import Tokens
+from seqlabel.training.cluster import join
 from seqlabel.training.loss import Batch
-
-log = logging.getLogger(__name__)
 
 
 class Devices:
     def __init__(self, settings: ClusterSettings) -> None:
-        if (settings.coordinator or settings.slurm) and not jax.distributed.is_initialized():
-            detection = "slurm" if settings.slurm else "deactivate"
-            jax.distributed.initialize(
-                settings.coordinator,
-                settings.processes,
-                settings.process_id,
-                cluster_detection_method=detection,
-            )
+        join(settings)
         if (settings.devices or 0) > jax.device_count():
             raise InputError(f"--devices {settings.devices} is more than the {jax.device_count()} JAX sees.")
         self.all = jax.devices()[: settings.devices]
-        self.is_writer = jax.process_index() == 0
+        self.is_writer, self.is_cluster = jax.process_index() == 0, jax.process_count() > 1
         mesh = Mesh(np.array(self.all), ("batch",))
 
         def sharding(*axes: str | None) -> jax.sharding.Sharding:
@@ -42,7 +36,7 @@ class Devices:
         self.batch = Batch(Tokens(self.whole, sharding(None, "batch"), by_text), by_text, by_text, self.whole)
 
     def __str__(self) -> str:
-        hosts = f" in {jax.process_count()} processes" if jax.process_count() > 1 else ""
+        hosts = f" in {jax.process_count()} processes" if self.is_cluster else ""
         return f"{len(self.all)} × {self.all[0].device_kind}{hosts}"
 
     def describe(self) -> dict[str, str]:
@@ -60,11 +54,17 @@ class Devices:
 
     def agree(self, values: list[float]) -> list[float]:
         """The greatest of each value over all processes, so that they all decide alike."""
-        if jax.process_count() == 1:
+        if not self.is_cluster:
             return values
         from jax.experimental.multihost_utils import process_allgather
 
         return process_allgather(np.array(values, np.float32)).max(axis=0).tolist()
+
+    def check_same(self, name: str, value: Any) -> None:
+        """Refuse to go on unless every process has this value."""
+        digest = zlib.crc32(msgspec.json.encode(value, order="sorted")) % 2**24  # exact as a float32
+        if self.agree([digest, -digest]) != [digest, -digest]:
+            raise InputError(f"The processes differ in their {name}. Give them all the same.")
 
 
 def local(tree: PyTree) -> PyTree:

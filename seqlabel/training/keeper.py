@@ -1,11 +1,11 @@
 """When a training is saved: after each epoch, every few minutes, and when it is asked to stop."""
 
 import contextlib
-import dataclasses
-import shlex
+import logging
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +15,66 @@ from seqlabel.runs.folder import WEIGHTS
 from seqlabel.training.learner import Learner
 from seqlabel.training.stopping import Progress
 
+log = logging.getLogger(__name__)
 
-class Keeper(contextlib.ExitStack):
+
+class Signals(contextlib.ExitStack):
+    """Turns Ctrl-C and SIGTERM into a `StoppedError` that says how to go on."""
+
+    def __init__(self, how_to_resume: str | None, patient: bool) -> None:
+        """While `patient`, a signal is only noted, for the keeper to act on."""
+        super().__init__()
+        self.how_to_resume, self.patient, self.number = how_to_resume, patient, 0
+        if how_to_resume and threading.current_thread() is threading.main_thread():
+            for number in signal.SIGINT, signal.SIGTERM:
+                self.callback(signal.signal, number, signal.signal(number, self._receive) or signal.SIG_DFL)
+
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[None]:
+        """For work that would be lost if it were not saved first."""
+        before, self.patient = self.patient, True
+        yield
+        self.patient = before
+        if not self.patient:
+            self.stop_for(self.number)
+
+    def stop_for(self, number: int) -> None:
+        if number:
+            raise StoppedError(f"Stopped and saved. To go on: {self.how_to_resume}", number)
+
+    def _receive(self, number: int, frame: Any) -> None:
+        if self.number == number == signal.SIGINT:  # a second Ctrl-C does not wait for the save
+            raise KeyboardInterrupt
+        self.number = number
+        if not self.patient:
+            self.stop_for(number)
+
+
+class Keeper:
     """Keeps the checkpoints in one model's folder. Without a folder, it keeps nothing."""
 
-    def __init__(self, folder: Path | None, interval: float) -> None:
-        super().__init__()
-        self.folder, self.interval = folder, interval
-        self.saved_at, self.signal = time.monotonic(), 0
-        if folder and threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
-                self.callback(signal.signal, number, signal.signal(number, self._on_signal) or signal.SIG_DFL)
+    def __init__(self, folder: Path | None, interval: float, signals: Signals) -> None:
+        self.folder, self.interval, self.signals = folder, interval, signals
+        self.saved_at = time.monotonic()
 
     def restore(self, learner: Learner) -> Progress:
         if self.folder is None:
             return Progress()
         from seqlabel.runs import checkpoints  # Orbax is slow to import
 
-        saved = checkpoints.load_newest(self.folder, learner.arrays())
+        saved = checkpoints.load_newest(self.folder, learner.arrays(), Progress)
         if saved is None:
+            if (self.folder / WEIGHTS).exists():
+                log.warning(f"{self.folder} has no checkpoint, so its training starts from the first epoch.")
             return Progress()
-        learner.restore(saved[0])
-        return Progress(**saved[1])
+        arrays, progress = saved
+        learner.restore(arrays)
+        log.info(f"Resuming after {progress.epoch - 1:,} epochs and {progress.batches:,} batches.")
+        return progress
 
     def save_if_due(self, learner: Learner, progress: Progress) -> None:
         is_late = time.monotonic() - self.saved_at >= self.interval
-        if self.folder and any(learner.devices.agree([self.signal, is_late])):
+        if self.folder and any(learner.devices.agree([self.signals.number, is_late])):
             self.save(learner, progress, is_best=False)
 
     def save(self, learner: Learner, progress: Progress, is_best: bool) -> None:
@@ -49,16 +83,7 @@ class Keeper(contextlib.ExitStack):
         from seqlabel.runs import checkpoints
 
         if is_best and learner.devices.is_writer:  # an unfinished run predicts with its best epoch so far
-            write_weights(self.folder / WEIGHTS, learner.best_model, trained=True)
-        checkpoints.save(
-            self.folder, (progress.epoch, progress.batches), learner.arrays(), dataclasses.asdict(progress)
-        )
+            write_weights(self.folder / WEIGHTS, learner.best_model)
+        checkpoints.save(self.folder, (progress.epoch, progress.batches), learner.arrays(), progress)
         self.saved_at = time.monotonic()
-        if number := int(learner.devices.agree([self.signal])[0]):
-            run = shlex.quote(str(self.folder.parent.parent))
-            raise StoppedError(f"Stopped and saved. To go on: seqlabel resume {run}", number)
-
-    def _on_signal(self, number: int, frame: Any) -> None:
-        if self.signal == number == signal.SIGINT:  # a second Ctrl-C does not wait for the save
-            raise KeyboardInterrupt
-        self.signal = number
+        self.signals.stop_for(int(learner.devices.agree([self.signals.number])[0]))

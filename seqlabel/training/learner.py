@@ -65,15 +65,20 @@ class Learner:
 
     def arrays(self) -> dict[str, PyTree]:
         """What a checkpoint holds. Parameters are apart from the rest, so they can be read alone."""
-        rest = self.state._replace(weights={}), self.last_use, self.average
-        numbered = {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(rest))}
-        return {"best": self.best, "latest": self.state.weights, "optimizer": numbered}
+        rest = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(self._rest())}
+        return {"best": self.best, "latest": self.state.weights, "optimizer": rest}
 
     def restore(self, arrays: dict[str, PyTree]) -> None:
-        structure = jax.tree.structure((self.state._replace(weights={}), self.last_use, self.average))
-        leaves = [arrays["optimizer"][str(i)] for i in range(structure.num_leaves)]
-        state, self.last_use, self.average = structure.unflatten(leaves)
-        self.state, self.best = state._replace(weights=arrays["latest"]), arrays["best"]
+        rest = jax.tree.map_with_path(lambda path, _: arrays["optimizer"][_name(path)], self._rest())
+        self.state, self.best = rest["state"]._replace(weights=arrays["latest"]), arrays["best"]
+        self.last_use, self.average = rest["last_use"], rest["average"]
+
+    def _rest(self) -> dict[str, PyTree]:
+        return {"state": self.state._replace(weights={}), "last_use": self.last_use, "average": self.average}
+
+
+def _name(path: jax.tree_util.KeyPath) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
 def is_sparse(step: Step) -> bool:

@@ -1,34 +1,54 @@
 """Refuse a model that cannot fit, before any of it is allocated."""
 
+import contextlib
 import math
 import os
+from pathlib import Path
 
 import jax
 
-from seqlabel.batching.packing import Shape
 from seqlabel.errors import InputError
 from seqlabel.nn.blueprint import Blueprint
+from seqlabel.text.encoded import Encoded
 
 COPIES = 6  # of each weight: itself, its gradient, two moments, the average and the best
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def check_memory(blueprint: Blueprint, largest: Shape, devices: list[jax.Device]) -> None:
-    model, cell = blueprint.settings, blueprint.cell
-    weights = 4 * (sum(map(math.prod, blueprint.shapes.values())) + (COPIES - 1) * blueprint.parameters)
-    saved = 2 if model.recompute else 2 + cell.blocks + len(cell.states)  # hidden-sized arrays at each step
-    per_position = (
-        saved * model.hidden * model.directions * model.layers if model.network == "recurrent" else 1
-    )
-    states = 4 * largest.time * largest.batch * per_position // len(devices)
-    host = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
-    available = (devices[0].memory_stats() or {}).get("bytes_limit", host)
+def check_memory(blueprint: Blueprint, texts: Encoded, batch_size: int, devices: list[jax.Device]) -> None:
+    """The estimate is a low one: what it refuses could not have run."""
+    numbers = sum(map(math.prod, blueprint.shapes.values())) + (COPIES - 1) * blueprint.parameters
+    rows = math.ceil(min(batch_size, len(texts)) / len(devices))
+    weights, states = 4 * numbers, 4 * rows * _numbers_per_text(blueprint, int(texts.lengths.max()))
+    available = _available(devices)
     if weights + states > available:
         remedy = (
-            "--hidden, --embedding or --vocab-size"
+            "--hidden, --layers, --head, --embedding or --vocab-size"
             if weights > states
             else "--batch-size or --max-length, or use --recompute"
         )
         raise InputError(
-            f"This training needs at least {(weights + states) / 1e9:,.0f} GB, and the device has "
-            f"{available / 1e9:,.0f} GB. Lower {remedy}."
+            f"This training needs at least {(weights + states) / 1e9:,.1f} GB, and the device has "
+            f"{available / 1e9:,.1f} GB. Lower {remedy}."
         )
+
+
+def _numbers_per_text(blueprint: Blueprint, length: int) -> int:
+    """Of those that a step keeps for its gradient."""
+    model, cell = blueprint.settings, blueprint.cell
+    if model.network == "bag":
+        return length + model.hidden + sum(model.head)
+    saved = 2 if model.recompute else 2 + cell.blocks + len(cell.states)  # hidden-sized arrays at each step
+    per_position = saved * model.hidden * model.directions * model.layers + model.convolution
+    return length * per_position + sum(model.head)
+
+
+def _available(devices: list[jax.Device]) -> float:
+    """Bytes for each device. CPU devices share those of their host."""
+    own = [device for device in devices if device.process_index == jax.process_index()]
+    if limit := (own[0].memory_stats() or {}).get("bytes_limit"):
+        return limit
+    host = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
+    with contextlib.suppress(OSError, ValueError):  # without a limit, the file is absent or says "max"
+        host = min(host, int(CONTAINER_LIMIT.read_text()))
+    return host / len(own)

@@ -1,6 +1,7 @@
 """A whole training: for each fold a tokenizer, a network and its tuning; then the scores."""
 
-import dataclasses
+import contextlib
+import itertools
 import logging
 import math
 import time
@@ -9,123 +10,144 @@ from collections.abc import Callable
 import numpy as np
 
 from seqlabel.analysis import metrics
-from seqlabel.analysis.metrics import Targets
 from seqlabel.analysis.report import length_histogram
 from seqlabel.cells.base import Cell
-from seqlabel.config.settings import Settings
+from seqlabel.data.corpus import Corpus
 from seqlabel.errors import DivergedError, InputError
-from seqlabel.nn.blueprint import TABLE, Blueprint, Weights
+from seqlabel.nn.blueprint import TABLE, Weights
 from seqlabel.nn.compiling import random_key
 from seqlabel.prediction.classifier import Classifier, check_labels, targets_of
 from seqlabel.prediction.inference import probabilities_of, run_network
-from seqlabel.prediction.member import Member, count_outputs
-from seqlabel.runs.files import write_bytes
-from seqlabel.runs.folder import OUT_OF_FOLD, TENSORBOARD, TUNING, WEIGHTS, Record, RunFolder
+from seqlabel.prediction.member import Member, blueprint_of
+from seqlabel.runs.folder import INITIAL, TUNING, RunFolder
+from seqlabel.runs.record import Record
 from seqlabel.text.encoded import Encoded
 from seqlabel.text.tokenizer import fit_tokenizer
-from seqlabel.text.vectors import Vectors
 from seqlabel.training import results, stopping
 from seqlabel.training.devices import Devices
 from seqlabel.training.display import Display
 from seqlabel.training.feed import Feed, class_weights, total_steps
-from seqlabel.training.keeper import Keeper
+from seqlabel.training.keeper import Keeper, Signals
 from seqlabel.training.learner import Learner, is_sparse
 from seqlabel.training.loop import train_epochs
 from seqlabel.training.memory import check_memory
 from seqlabel.training.parts import Fold, Parts, make_folds, warn_of_overlap, with_test_part
 from seqlabel.training.step import Step
+from seqlabel.training.store import Store
 from seqlabel.training.tuning import tune
 
 log = logging.getLogger(__name__)
 
+Start = tuple[Member, Encoded]  # an untrained model, and its training texts
 
-@dataclasses.dataclass
+
 class Session:
-    record: Record
-    cell: type[Cell]
-    devices: Devices
-    run: RunFolder | None
-    started: bool  # whether the run folder is this training's yet; until then nothing in it is touched
-
-    @property
-    def settings(self) -> Settings:
-        return Settings.of(self.record.settings)
+    def __init__(
+        self, record: Record, cell: type[Cell], devices: Devices, run: RunFolder | None, started: bool
+    ) -> None:
+        """`started` says that `run` already holds this training, which is to be resumed."""
+        self.record, self.cell, self.devices, self.started = record, cell, devices, started
+        self.settings, self.store = record.resolved(), Store(run, record, devices) if run else None
+        self.first: Start | None = None
+        self.tuning_seconds = 0.0
 
     def train(self, parts: Parts) -> Classifier:
-        clock, settings = time.perf_counter(), self.settings
-        parts = with_test_part(parts, settings)
+        clock, store = time.perf_counter(), self.store
+        self.devices.check_same("settings and data", [self.record.settings, self.record.fingerprints])
+        parts = with_test_part(parts, self.settings)
         for name in parts.keys() - {"train"}:
             check_labels(parts[name], self.record, f"The {name} part")
         warn_of_overlap(parts)
-        folds, members, tuning_seconds = make_folds(parts, settings.training), [], 0.0
-        for number, fold in enumerate(folds, 1):
-            if len(folds) > 1:
-                log.info(f"Fold {number} of {len(folds)}")
-            if self.run and self.started and (self.run.model(number) / TUNING).exists():
-                members.append(self._load(number))
-                continue
-            member = self._train_network(number, fold)
-            tuning_seconds -= time.perf_counter()
-            tune(member, fold, self.record, settings.training)
-            tuning_seconds += time.perf_counter()
-            if self.run and self.devices.is_writer:
-                self._finish(member, number)
-            members.append(member)
+        folds = make_folds(parts, self.settings.training)
 
-        model = Classifier(self.record, members)
-        predicted = results.predict_parts(model, parts, folds)
-        model.results = results.gather_results(model, predicted)
-        seconds = time.perf_counter() - clock
-        model.results |= {
-            "seconds": seconds,
-            "network_seconds": seconds - tuning_seconds * settings.training.blend,
-        }
-        if self.run and self.devices.is_writer:
-            if len(folds) > 1:
-                write_bytes(self.run.path / OUT_OF_FOLD, results.out_of_fold_csv(model, predicted))
-            model.save_results(self.run)
+        with (
+            self._begun(folds),
+            # Several processes can stop only at a moment that they agree on.
+            Signals(store.how_to_resume if store else None, patient=self.devices.is_cluster) as signals,
+        ):
+            members = [self._member(number, fold, signals) for number, fold in enumerate(folds, 1)]
+            model = Classifier(self.record, members)
+            predicted = results.predict_parts(model, parts, folds)
+            model.results = results.gather_results(model, predicted)
+            seconds = time.perf_counter() - clock
+            model.results |= {
+                "seconds": seconds,
+                "network_seconds": seconds - self.tuning_seconds * self.settings.training.blend,
+            }
+            if store:
+                store.finish(model, results.out_of_fold_csv(model, predicted) if len(folds) > 1 else None)
         return model
 
-    def _train_network(self, number: int, fold: Fold) -> Member:
-        resumed = self.run is not None and self.started and (self.run.model(number) / WEIGHTS).exists()
-        if self.devices.agree([not resumed])[0]:
-            tokenizer, texts, vectors = fit_tokenizer(self.settings.text, fold.train.chunks)
-            member = Member(tokenizer, self._blueprint(tokenizer.size, vectors), {}, self.record.multi_label)
-        else:
-            member, vectors = self._load(number), None
-            texts = member.tokenizer.encode(fold.train.chunks())
-        settings, targets = self.settings.training, targets_of(fold.train, self.record)
+    def _begun(self, folds: list[Fold]) -> contextlib.AbstractContextManager[None]:
+        if self.started or not self.store:
+            return contextlib.nullcontext()
+        self.first = self._prepare(folds[0].train)
+        others = (self._prepare(fold.train)[0] for fold in folds[1:])
+        return self.store.begun(itertools.chain([self.first[0]], others))
+
+    def _member(self, number: int, fold: Fold, signals: Signals) -> Member:
+        settings, store = self.settings.training, self.store
+        if settings.folds > 1:
+            log.info(f"Fold {number} of {settings.folds}")
+        if store and (store.work.model(number) / TUNING).exists():
+            member = Member.load(store.work.model(number), self.record, self.cell)
+            store.tidy(number)
+            return member
+        member = self._train_network(number, fold, signals)
+        clock = time.perf_counter()
+        tune(member, fold, self.record, settings)
+        self.tuning_seconds += time.perf_counter() - clock
+        if store:
+            store.save_member(member, number)
+        return member
+
+    def _prepare(self, corpus: Corpus) -> Start:
+        """Fit a tokenizer and draw the initial weights."""
+        tokenizer, texts, vectors = fit_tokenizer(self.settings.text, corpus.chunks)
         if not texts.lengths.any():
             raise InputError("No training text has a token. Check --text-column and the rules for tokens.")
+        if vectors:
+            self.record.settings["embedding"] = vectors.table.shape[1]
+            self.settings = self.record.resolved()
+        blueprint = blueprint_of(self.record, self.cell, tokenizer.size)
+        check_memory(blueprint, texts, self.settings.training.batch_size, self.devices.all)
+        weights = blueprint.initial_weights(random_key(self.settings.training.seed))
+        if vectors:  # a word without a vector starts at random or, if it could never learn one, at zero
+            others = 0 if blueprint.settings.freeze_vectors else weights[TABLE]
+            weights[TABLE] = np.where(vectors.found[:, None], vectors.table, others)
+        return Member(tokenizer, blueprint, weights, self.record.multi_label), texts
+
+    def _start(self, number: int, corpus: Corpus) -> Start:
+        if not self.store:
+            return self._prepare(corpus)
+        if self.first:
+            start, self.first = self.first, None
+            return start
+        member = Member.load(self.store.work.model(number), self.record, self.cell, INITIAL)
+        texts = member.tokenizer.encode(corpus.chunks())
+        check_memory(member.blueprint, texts, self.settings.training.batch_size, self.devices.all)
+        return member, texts
+
+    def _train_network(self, number: int, fold: Fold, signals: Signals) -> Member:
+        member, texts = self._start(number, fold.train)
+        settings, store, targets = self.settings.training, self.store, targets_of(fold.train, self.record)
         step = Step(member.blueprint, self.settings.step, total_steps(len(texts), settings))
         weighting = class_weights(targets, self.record.classes, settings)
         feed = Feed(texts, targets, weighting, settings, self.devices, is_sparse(step))
-        check_memory(member.blueprint, feed.shapes[-1], self.devices.all)
-        validate = self._validator(
-            member,
-            member.tokenizer.encode(fold.validation.chunks()),
-            targets_of(fold.validation, self.record),
-        )
+        validate = self._validator(member, fold.validation)
         log.info(
             f"Training {member.blueprint.parameters:,} parameters on {self.devices}: {len(texts):,} texts, "
             f"{len(fold.validation):,} more to validate; {texts.cut_share:.1%} of texts cut short, "
             f"{texts.unknown_share:.1%} of tokens unknown."
         )
-        if not member.weights:
-            member.weights = _initial_weights(member.blueprint, settings.seed, vectors)
-            self._start(member, number)
-
         learner = Learner(step, member.weights, settings.seed, self.devices)
         member.weights = {}  # the learner has its own
-        logs = (
-            self.run
-            and settings.tensorboard
-            and self.devices.is_writer
-            and self.run.path / TENSORBOARD / str(number)
-        )
+        keeper = Keeper(store.work.model(number) if store else None, settings.checkpoint_seconds, signals)
         with (
-            Keeper(self.run and self.run.model(number), settings.checkpoint_seconds) as keeper,
-            Display(settings, int(texts.lengths.sum()), logs or None) as display,
+            signals.deferred(),
+            Display(
+                settings, int(texts.lengths.sum()), store.tensorboard(number) if store else None
+            ) as display,
         ):
             history = train_epochs(learner, feed, validate, settings, keeper, display)
         member.weights = learner.best_model
@@ -133,15 +155,8 @@ class Session:
         member.tuning.lengths = length_histogram(texts.full_lengths)
         return member
 
-    def _blueprint(self, vocabulary: int, vectors: Vectors | None) -> Blueprint:
-        if vectors:
-            self.record.settings["embedding"] = vectors.table.shape[1]
-        outputs = count_outputs(len(self.record.classes), self.record.multi_label)
-        return Blueprint(self.settings.model, self.cell, vocabulary, outputs)
-
-    def _validator(
-        self, member: Member, texts: Encoded, targets: Targets
-    ) -> Callable[[Weights], stopping.Record]:
+    def _validator(self, member: Member, corpus: Corpus) -> Callable[[Weights], stopping.Record]:
+        texts, targets = member.tokenizer.encode(corpus.chunks()), targets_of(corpus, self.record)
         monitor = self.settings.training.monitor
         names = list(dict.fromkeys(["loss", "accuracy", monitor]))
         undecided = np.full((len(targets), len(self.record.classes)), 0.5)
@@ -159,33 +174,3 @@ class Session:
             return {f"validation_{name}": score for name, score in zip(names, scores, strict=True)}
 
         return validate
-
-    def _start(self, member: Member, number: int) -> None:
-        if self.run and self.devices.is_writer:
-            if not self.started:
-                self.run.start(self.record)
-            member.save_start(self.run.model(number), trained=False)
-        self.started = True
-        self.devices.agree([0])  # no process looks for checkpoints until an overwritten run's are gone
-
-    def _finish(self, member: Member, number: int) -> None:
-        from seqlabel.runs import checkpoints
-
-        assert self.run
-        member.save_finish(self.run.model(number))
-        checkpoints.prune(self.run.model(number), keep=1)
-
-    def _load(self, number: int) -> Member:
-        assert self.run
-        classes, multi_label = len(self.record.classes), self.record.multi_label
-        return Member.load(
-            self.run.model(number), self.settings.model, self.cell, classes, multi_label, untrained=True
-        )
-
-
-def _initial_weights(blueprint: Blueprint, seed: int, vectors: Vectors | None) -> Weights:
-    weights = blueprint.initial_weights(random_key(seed))
-    if vectors:  # a word without a vector starts at random or, if it could never learn one, at zero
-        others = 0 if blueprint.settings.freeze_vectors else weights[TABLE]
-        weights[TABLE] = np.where(vectors.found[:, None], vectors.table, others)  # type: ignore[assignment]
-    return weights

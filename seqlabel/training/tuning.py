@@ -7,7 +7,7 @@ from seqlabel.config.training import TrainingSettings
 from seqlabel.linear.model import LinearModel
 from seqlabel.prediction.classifier import targets_of
 from seqlabel.prediction.member import Member
-from seqlabel.runs.folder import Record
+from seqlabel.runs.record import Record
 from seqlabel.training.parts import Fold
 
 log = logging.getLogger(__name__)

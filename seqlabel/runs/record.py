@@ -1,0 +1,53 @@
+"""run.json: what is known before the first step. Its meaning depends on no release's defaults."""
+
+import importlib.metadata
+import platform
+from typing import Any
+
+import msgspec
+
+from seqlabel.config.fields import convert, fill, names
+from seqlabel.config.settings import GROUPS, Settings
+from seqlabel.config.text import TextSettings
+from seqlabel.errors import InputError, listing
+
+FORMAT = 1
+PACKAGES = ("seqlabel", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "polars")
+
+# Each setting that came after the first release, with the value at which it does what earlier releases did.
+# A run that lacks the setting gets this value, not the default.
+ADDED_SETTINGS: dict[str, Any] = {}
+
+
+class Record(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    settings: dict[str, Any]  # all of them, also those that nobody set
+    classes: tuple[str, ...]
+    label_values: tuple[bool | int | float, ...] | None = None  # where Python's numbers were the labels
+    multi_label: bool
+    sources: dict[str, str]  # by part; empty for data that was passed in memory
+    fingerprints: dict[str, str]
+    environment: dict[str, str]
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(set(self.classes)) == len(self.classes) == len(self.label_values or self.classes):
+            raise ValueError("the classes must be two or more distinct names, with a value for all or none")
+
+    def resolved(self) -> Settings:
+        values, known = ADDED_SETTINGS | self.settings, {name for group in GROUPS for name in names(group)}
+        if unknown := sorted(values.keys() - known):
+            raise InputError(f"It has settings of a newer seqlabel: {listing(unknown)}. Upgrade seqlabel.")
+        if missing := sorted(known - values.keys()):
+            raise InputError(f"It lacks the settings {listing(missing)}. Restore it from a copy.")
+        values = convert(values, *GROUPS)
+        # The text settings' own checks compare with today's defaults. They were made when the run began.
+        text = TextSettings()
+        vars(text).update({name: values[name] for name in names(TextSettings)})
+        groups: list[Any] = [text if group is TextSettings else fill(group, values) for group in GROUPS]
+        return Settings(*groups)
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {
+        name: importlib.metadata.version(name) for name in PACKAGES
+    }

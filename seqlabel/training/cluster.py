@@ -1,0 +1,69 @@
+"""Several processes as one training: how they meet, and how they part when one of them fails."""
+
+import atexit
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+
+import jax
+
+from seqlabel.config.training import ClusterSettings
+from seqlabel.errors import InputError, SeqlabelError, StoppedError
+from seqlabel.runs.files import reason
+
+SLURM_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID")
+LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+
+
+def join(settings: ClusterSettings) -> None:
+    """Wait for the other processes, if there are any. This must come before JAX first looks for devices."""
+    if not (settings.coordinator or settings.slurm) or jax.distributed.is_initialized():
+        return
+    if settings.slurm and (missing := [name for name in SLURM_VARIABLES if name not in os.environ]):
+        raise InputError(f"--slurm needs {missing[0]}, which is not set. Start the command with srun.")
+    host, _, port = (settings.coordinator or "").rpartition(":")
+    if settings.coordinator and not (host and re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 2**16):
+        raise InputError(f"--coordinator takes HOST:PORT, such as node1:8476, not {settings.coordinator!r}.")
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+    try:
+        jax.distributed.initialize(
+            settings.coordinator,
+            settings.processes,
+            settings.process_id,
+            cluster_detection_method="slurm" if settings.slurm else "deactivate",
+            coordinator_bind_address=settings.coordinator if host in LOOPBACK else None,
+        )
+    except RuntimeError as error:
+        raise SeqlabelError(f"Could not join the other processes: {reason(error)}") from error
+
+
+@contextlib.contextmanager
+def failing_together() -> Iterator[None]:
+    """Let a process that fails leave at once, so that the others notice.
+
+    As Python exits, JAX would wait for the others, while they wait for this one's next gradient.
+    """
+    try:
+        yield
+    except StoppedError:  # they have all agreed to stop
+        raise
+    except BaseException as error:
+        if jax.process_count() == 1:
+            raise
+        atexit.register(_leave, getattr(error, "exit_code", 1))
+        cause = error.__cause__ or error
+        if isinstance(cause, Exception) and re.search("Gloo|NCCL|[Cc]oordination ?[Ss]ervice", str(cause)):
+            raise SeqlabelError(
+                f"Lost contact with another process ({reason(cause)}). See its own messages for the cause, "
+                "then go on with `seqlabel resume`."
+            ) from error
+        raise
+
+
+def _leave(status: int) -> None:
+    for stream in sys.stdout, sys.stderr:
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(status)

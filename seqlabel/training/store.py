@@ -1,0 +1,87 @@
+"""A training's side of its run folder. Every process reads it, and only the first one writes."""
+
+import contextlib
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from seqlabel.errors import DivergedError, InputError
+from seqlabel.prediction.classifier import Classifier
+from seqlabel.prediction.member import Member
+from seqlabel.runs import claims
+from seqlabel.runs.files import remove, write_bytes, write_json, writing
+from seqlabel.runs.folder import INITIAL, MODELS, OUT_OF_FOLD, RECORD, TENSORBOARD, WEIGHTS, RunFolder
+from seqlabel.runs.record import Record
+from seqlabel.training.devices import Devices
+
+
+class Store:
+    def __init__(self, run: RunFolder, record: Record, devices: Devices) -> None:
+        self.run, self.record, self.devices = run, record, devices
+        self.work = claims.current(run)  # a run that replaces another trains beside it
+
+    @property
+    def how_to_resume(self) -> str:
+        cell, path = self.record.settings["cell"], str(self.run.path)
+        if not self.record.sources:
+            return f"seqlabel.resume({path!r}, texts, labels{', cell=...' * (':' in cell)})"
+        return shlex.join(["seqlabel", "resume", path, *["--cell", cell] * (":" in cell)])
+
+    @contextlib.contextmanager
+    def begun(self, members: Iterable[Member]) -> Iterator[None]:
+        """Store every fold's tokenizer and initial weights, so that resuming needs no file but the data.
+
+        If a mistake ends the training before any epoch has, the folder is left as it was.
+        """
+        if self.devices.is_writer:
+            new = claims.new_run(self.run)
+            for number, member in enumerate(members, 1):
+                member.save_text(new.model(number))
+                member.save_initial(new.model(number))
+            write_json(new.path / RECORD, self.record)
+            if not self.run.has(RECORD):
+                claims.promote(self.run)
+        self.devices.agree([0])
+        self.work = claims.current(self.run)
+        if self.devices.agree([not self.work.has(RECORD)])[0]:
+            self._discard()
+            raise InputError(
+                f"Not every process can see {self.run.path}. Give an --out that all hosts share."
+            )
+        try:
+            yield
+        except (InputError, DivergedError):
+            if not any(self.work.path.glob(f"{MODELS}/*/{WEIGHTS}")):
+                self._discard()
+            raise
+
+    def tensorboard(self, number: int) -> Path | None:
+        is_wanted = self.record.settings["tensorboard"] and self.devices.is_writer
+        return self.work.path / TENSORBOARD / str(number) if is_wanted else None
+
+    def save_member(self, member: Member, number: int) -> None:
+        if self.devices.is_writer:
+            member.save_trained(self.work.model(number))
+        self.tidy(number)
+
+    def tidy(self, number: int) -> None:
+        """Remove what a finished model no longer needs."""
+        from seqlabel.runs import checkpoints
+
+        if self.devices.is_writer:
+            checkpoints.prune(self.work.model(number), keep=1)
+            with writing(self.work.path):
+                remove(self.work.model(number) / INITIAL)
+
+    def finish(self, model: Classifier, out_of_fold: bytes | None) -> None:
+        self.devices.agree([0])  # nobody reads the folder any more
+        if self.devices.is_writer:
+            if out_of_fold:
+                write_bytes(self.work.path / OUT_OF_FOLD, out_of_fold)
+            model.save_results(self.work)
+            if self.work is not self.run:
+                claims.promote(self.run)
+
+    def _discard(self) -> None:
+        if self.devices.is_writer:
+            claims.discard(self.work)
