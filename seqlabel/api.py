@@ -12,6 +12,7 @@ import numpy as np
 from seqlabel.cells.base import Cell
 from seqlabel.cells.registry import cell_name, find_cell
 from seqlabel.cells.shapes import check_shapes
+from seqlabel.config import tasks
 from seqlabel.config.fields import convert, fill, names
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.config.settings import Settings, override, read_recipe
@@ -71,11 +72,14 @@ class Request:
         if parts.get("test") is not None:
             recipe.pop("test_fraction", None)
         found |= {part: str(source) for part, source in parts.items() if source is not None}
-        given = override(recipe, flags)
+        is_task = tasks.is_task(found.get("train"))
+        given = override(tasks.RECIPE | recipe if is_task else recipe, flags)
+        if is_task:
+            tasks.check_uncut(found["train"], Settings.of(given).text.max_length)
         model = Settings.of(given).model
         check_dimensions(model)
         kind = find_cell(cell or model.cell)
-        check_shapes(kind)
+        check_shapes(kind, model.embedding, model.hidden)
         engine_name(model, kind)
         return Request(
             given | {"cell": cell_name(cell or model.cell)} if "cell" in given else given,

@@ -1,6 +1,8 @@
 """Settings of the whole process. The command line makes them; the library never does by itself."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 from pathlib import Path
@@ -33,3 +35,9 @@ def cache_compiled_programs() -> None:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+
+def collect_garbage_rarely() -> None:
+    """Imports make a million objects that never die. Don't search them again and again, nor at exit."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)

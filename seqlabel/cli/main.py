@@ -1,5 +1,6 @@
 """The commands and their arguments. Nothing here imports JAX, so that `--help` and mistakes are quick."""
 
+import errno
 import os
 import pkgutil
 import signal
@@ -113,14 +114,20 @@ def run(arguments: list[str]) -> int:
         return error.exit_code
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:  # the reader has seen enough; Python must not try to flush again as it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EFBIG):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes again as it exits
+        if error.errno != errno.EPIPE:  # a closed pipe only means that the reader has seen enough
+            print(f"seqlabel: Could not write the output: {error}. Free some space.", file=sys.stderr)
+            return 1
     return 0
 
 
 def main() -> NoReturn:
     process.keep_freed_memory()
     process.cache_compiled_programs()
+    process.collect_garbage_rarely()
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

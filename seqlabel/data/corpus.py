@@ -178,7 +178,7 @@ def _texts(texts: Any) -> pl.Series:
             if not isinstance(text, str):
                 raise InputError(f"texts, item {row} is {text!r:.40}, not a string. Remove or replace it.")
         texts = column_of(values)
-    if (long := texts.str.len_chars() > MAX_FIELD).any():
+    if texts.estimated_size() > MAX_FIELD and (long := texts.str.len_chars() > MAX_FIELD).any():
         raise too_long(f"texts, item {long.arg_true()[0]}")
     return texts
 

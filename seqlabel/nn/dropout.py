@@ -78,7 +78,7 @@ class _MaskedRecurrence(Cell):
     """`cell`, with its last output masked on the way into W′."""
 
     def __init__(self, cell: Cell, keep: Float[Array, "batch hidden"]) -> None:
-        self.cell, self.keep, self.hidden = cell, nnx.Variable(keep), cell.hidden
+        self.cell, self.keep = cell, nnx.Variable(keep)
 
     def project(self, x: Float[Array, "*rows inputs"]) -> Blocks:
         return self.cell.project(x)

@@ -54,7 +54,9 @@ def tuned_scan(
     cell: Cell, x: Sequence, update: Update, state: State, reverse: bool, recompute: bool = False
 ) -> tuple[Outputs, State]:
     time, batch = update.shape[:2]
-    large = batch * cell.blocks * cell.hidden >= LARGE_STEP
+    large = (
+        batch * jax.eval_shape(cell.project, x.table if isinstance(x, Lookup) else x).shape[-1] >= LARGE_STEP
+    )
     steps = RECOMPUTED_CHUNK if recompute else 1 if large else CHUNK
 
     def split(array: Any) -> Array:

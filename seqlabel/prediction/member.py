@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import jax
 import msgspec
@@ -16,7 +16,6 @@ from seqlabel.config.fields import flag
 from seqlabel.config.model import ModelSettings
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
-from seqlabel.linear.model import LinearModel
 from seqlabel.nn.blueprint import Blueprint, Weights
 from seqlabel.prediction.inference import probabilities_of, run_network
 from seqlabel.runs.files import (
@@ -31,6 +30,9 @@ from seqlabel.runs.files import (
 from seqlabel.runs.folder import INITIAL, LINEAR, TEXT, TUNING, WEIGHTS
 from seqlabel.runs.record import Record
 from seqlabel.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from seqlabel.linear.model import LinearModel
 
 MAX_WIDTH, MAX_DEPTH = 1_000_000, 100
 
@@ -57,7 +59,7 @@ class Member:
     weights: Weights
     multi_label: bool
     tuning: Tuning = dataclasses.field(default_factory=Tuning)
-    linear: LinearModel | None = None
+    linear: "LinearModel | None" = None
 
     def outputs(self, texts: Corpus, pooled: bool = False) -> Float[np.ndarray, "texts _"]:
         """The network's logits, or its pooled vectors."""
@@ -104,6 +106,8 @@ class Member:
             member.tuning = read_json(folder / TUNING, Tuning)
         if member.tuning.network_weight is not None:
             check_seal(folder / LINEAR)
+            from seqlabel.linear.model import LinearModel  # SciPy is slow to import
+
             member.linear = LinearModel.load(folder / LINEAR)
         widths = [
             *map(len, member.tuning.thresholds.values()),

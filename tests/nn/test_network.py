@@ -82,6 +82,18 @@ def test_the_tuned_scan_of_large_batches_equals_the_plain_one(monkeypatch):
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), *results)
 
 
+def test_recomputation_over_several_chunks_equals_the_plain_scan():
+    tokens, settings = (
+        tokens_of([[3, 4, 5, 6, 7] * 14, [5] * 33], time=100),
+        {"bidirectional": True, "pooling": "mean"},
+    )
+    results = [
+        logits_and_gradient(*build(**how, **settings), tokens)
+        for how in ({"recompute": True}, {"scan": "plain"})
+    ]
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), *results)
+
+
 def test_the_plain_scan_has_forward_mode_and_second_derivatives():
     blueprint, weights = build(scan="plain", cell="elman")
     name, tokens = "encoder.layers.0.cells.0.b", tokens_of([[3, 4, 5]], time=3)
