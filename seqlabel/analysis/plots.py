@@ -105,6 +105,15 @@ def lengths(axes: Axes, histogram: Mapping[str, Sequence[int]], max_length: int 
 
 
 @chart
+def accuracy_by_length(axes: Axes, parts: Mapping[str, Mapping[str, Any]]) -> None:
+    for name, found in parts.items():
+        binned = found["by_length"]
+        axes.plot(_numbers(binned["lengths"]), _numbers(binned["accuracy"]), "o-", color=colour(name))
+    axes.set(xlabel="Tokens", ylabel="Accuracy", ylim=(0, 1.03))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+@chart
 def curves(axes: Axes, parts: Mapping[str, Mapping[str, Any]], kind: str) -> None:
     """Each part's "roc", "precision_recall" or "reliability" curve."""
     across, up = {

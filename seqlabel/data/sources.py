@@ -15,6 +15,7 @@ from seqlabel.data.files import line_blocks, standard_input_blocks
 from seqlabel.data.folders import folder_table, parts_in
 from seqlabel.data.formats import file_table, lines_table
 from seqlabel.data.table import Parts, Table
+from seqlabel.data.tasks import task_parts
 from seqlabel.data.tfds import tfds_parts
 from seqlabel.errors import InputError, did_you_mean
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 PREFIXES: dict[str, Callable[[str, ReadingSettings], Parts]] = {
     "example": example_parts,
+    "task": task_parts,
     "tfds": tfds_parts,
 }
 DEFAULTS = ReadingSettings()

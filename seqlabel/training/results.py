@@ -9,8 +9,10 @@ import numpy as np
 import polars as pl
 
 from seqlabel.analysis import metrics, report
+from seqlabel.analysis.lengths import accuracy_by_length
 from seqlabel.analysis.metrics import Probabilities
 from seqlabel.analysis.predictions import write_predictions
+from seqlabel.config.tasks import is_task
 from seqlabel.data.corpus import Corpus
 from seqlabel.nn.blueprint import Blueprint
 from seqlabel.prediction.classifier import Classifier, groups_of, targets_of
@@ -53,6 +55,9 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
             fetch_texts=partial(_texts, corpus) if settings.training.report else None,
             explain=model.explain,
         )
+        if is_task(record.sources.get("train")):
+            lengths = model.members[0].tokenizer.encode(corpus.chunks()).full_lengths
+            found[part]["by_length"] = accuracy_by_length(targets, list(by_member.values())[-1], lengths)
         for name, probabilities in by_member.items() if settings.training.blend else ():
             scores = metrics.score(targets, probabilities, record.classes, thresholds=model.thresholds(name))
             members.setdefault(name, {})[part] = scores | {"confusion": None}

@@ -1,0 +1,23 @@
+"""Accuracy against the length of the text."""
+
+import numpy as np
+from jaxtyping import Int
+
+from seqlabel.analysis.metrics import Probabilities, Targets, decisions_for, is_right
+
+BINS = 8
+
+
+def accuracy_by_length(
+    targets: Targets, probabilities: Probabilities, lengths: Int[np.ndarray, " rows"]
+) -> dict[str, list[float]]:
+    """For bins of lengths with about equally many rows: the mean length, the accuracy and the rows."""
+    right = is_right(targets, decisions_for(targets, probabilities))
+    edges = np.quantile(lengths, np.arange(1, BINS) / BINS)
+    bins = np.unique(np.searchsorted(edges, lengths), return_inverse=True)[1]
+    rows = np.bincount(bins)
+    return {
+        "lengths": (np.bincount(bins, lengths) / rows).tolist(),
+        "accuracy": (np.bincount(bins, right) / rows).tolist(),
+        "rows": rows.tolist(),
+    }

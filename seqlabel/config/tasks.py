@@ -1,0 +1,85 @@
+"""What `task:NAME,OPTION=VALUE` asks for, and the settings that fit a generated task."""
+
+import dataclasses
+from typing import Any
+
+from seqlabel.errors import InputError, did_you_mean
+
+PREFIX = "task:"
+LONGEST = 10_000
+MOST_TOKENS = 100_000_000
+
+# Each task's own options. Those of `Task` that are not named here apply to all.
+TASKS = {
+    "parity": {"length": 16},
+    "counting": {"length": 16, "classes": 3},
+    "recall": {"length": 64, "classes": 8},
+    "order": {"length": 64},
+}
+RANGES = {
+    "length": (8, LONGEST - 1),
+    "test_length": (9, LONGEST),
+    "classes": (2, 100),
+    "rows": (100, 1_000_000),
+    "seed": (0, 2**31 - 1),
+}
+
+# Every token counts, and the answer has to reach the last state: no cut, dropout, pooling or second direction.
+RECIPE: dict[str, Any] = {
+    "preset": "plain",
+    "max_length": LONGEST,
+    "embedding": 16,
+    "hidden": 32,
+    "batch_size": 64,
+    "learning_rate": 0.01,
+    "clip": 1.0,
+    "epochs": 10,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    name: str
+    length: int  # the most tokens of a training or validation text
+    test_length: int  # test texts have more than `length` tokens, and at most this many
+    classes: int = 2
+    rows: int = 10_000
+    seed: int = 0
+
+    @staticmethod
+    def of(source: str) -> "Task":
+        name, *pairs = (part.strip() for part in source.removeprefix(PREFIX).split(","))
+        if name not in TASKS:
+            known = ", ".join(PREFIX + task for task in TASKS)
+            raise InputError(f"There is no task {name!r}.{did_you_mean(name, TASKS)} Choose from {known}.")
+        options = dict(TASKS[name])
+        allowed = [option for option in RANGES if option != "classes" or option in options]
+        for pair in pairs:
+            option, _, value = (part.strip() for part in pair.replace("-", "_").partition("="))
+            if option not in allowed:
+                raise InputError(
+                    f"task:{name} has no option {option!r}, only {', '.join(allowed)}. "
+                    f"Write them as in task:{name},length=20,test_length=100."
+                )
+            least, most = RANGES[option]
+            if not (value.isdecimal() and len(value) < 11 and least <= int(value) <= most):
+                raise InputError(f"task:{name} takes {option} from {least} to {most:,}, not {pair!r}.")
+            options[option] = int(value)
+        task = Task(name, **{"test_length": min(4 * options["length"], LONGEST)} | options)
+        if task.test_length <= task.length:
+            raise InputError(f"task:{name} tests on longer texts: raise test_length above {task.length}.")
+        if task.rows * task.length > MOST_TOKENS:
+            raise InputError(f"task:{name} takes rows × length up to {MOST_TOKENS:,}. Lower one of them.")
+        return task
+
+
+def is_task(source: str | None) -> bool:
+    return source is not None and source.startswith(PREFIX)
+
+
+def check_uncut(source: str, max_length: int) -> None:
+    if max_length < (longest := Task.of(source).test_length):
+        raise InputError(
+            f"--max-length {max_length} would cut the texts of {source}, which have up to {longest} tokens, "
+            "and spoil their labels. Leave it out, or give the task a lower test_length."
+        )
