@@ -132,7 +132,7 @@ def fit(
             raise InputError(f"{name} is about reading a source. Pass it to seqlabel.read or seqlabel.train.")
         request = Request.of(None, {}, settings)
         labels = list(labels) if hasattr(labels, "__next__") else labels
-        parts = _in_memory(texts, labels, validation, test, Settings.of(request.given).reading)
+        parts = parts_in_memory(texts, labels, validation, test, Settings.of(request.given).reading)
         return train_request(request, parts, out, overwrite, _label_values(labels, parts["train"]))
 
 
@@ -163,7 +163,7 @@ def resume(
             log.info(f"{run} has already finished.")
             return Classifier.load(run, cell)
         if texts is not None:
-            parts = _in_memory(texts, labels, validation, test, settings.reading)
+            parts = parts_in_memory(texts, labels, validation, test, settings.reading)
         else:
             moved = {"train": data, "validation": validation, "test": test}
             parts = read_parts(sources_to_resume(run, record, moved), settings.reading)
@@ -222,7 +222,7 @@ def read_parts(named: Mapping[str, str], reading: ReadingSettings) -> dict[str, 
     return parts
 
 
-def _in_memory(
+def parts_in_memory(
     texts: Any, labels: Any, validation: Any, test: Any, reading: ReadingSettings
 ) -> dict[str, Corpus]:
     parts = {"train": as_corpus(texts, labels, reading)}

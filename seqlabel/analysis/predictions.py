@@ -47,7 +47,7 @@ def write_predictions(
         kept = [] if ids is None else [(column.name, column.alias("")) for column in ids]
         if csv:
             columns = _csv_columns(probabilities, kept, classes, thresholds, top_k, submission)
-            text, changed = _csv(columns, header=not started)
+            text, changed = csv_text(columns, header=not started)
             defused += changed
         else:
             text = _json_lines(probabilities, kept, classes, thresholds, top_k)
@@ -134,7 +134,7 @@ def _csv_columns(
     return columns
 
 
-def _csv(columns: Columns, header: bool) -> tuple[str, int]:
+def csv_text(columns: Columns, header: bool) -> tuple[str, int]:
     """The table as text that no spreadsheet would run, and how many cells were changed for that."""
     headings, changed = _defuse(pl.Series([name for name, _ in columns]))
     table, changed = {}, changed if header else 0

@@ -26,7 +26,7 @@ def claimed(run: RunFolder, overwrite: bool) -> Iterator[None]:
     """Hold the folder for a new run. A place where that would destroy something unasked is refused."""
     _check_free(run, overwrite)
     is_new = not run.has()
-    with _locked(run):
+    with locked(run):
         _check_free(run, overwrite)
         try:
             yield
@@ -46,7 +46,7 @@ def reopened(run: RunFolder) -> Iterator[None]:
         if run.read_results() is not None:
             yield
             return
-    with _locked(run):
+    with locked(run):
         yield
 
 
@@ -115,7 +115,7 @@ def _check_free(run: RunFolder, overwrite: bool) -> None:
 
 
 @contextlib.contextmanager
-def _locked(run: RunFolder) -> Iterator[None]:
+def locked(run: RunFolder) -> Iterator[None]:
     """Keep other processes out. The system releases the lock when this one dies."""
     import filelock
 

@@ -22,7 +22,7 @@ from seqlabel.prediction.member import Member, blueprint_of
 from seqlabel.runs.folder import INITIAL, TUNING, RunFolder
 from seqlabel.runs.record import Record
 from seqlabel.text.encoded import Encoded
-from seqlabel.text.tokenizer import fit_tokenizer
+from seqlabel.text.tokenizer import Fitted, fit_tokenizer
 from seqlabel.training import results, stopping
 from seqlabel.training.devices import Devices
 from seqlabel.training.display import Display
@@ -78,6 +78,11 @@ class Session:
                 store.finish(model, results.out_of_fold_csv(model, predicted) if len(folds) > 1 else None)
         return model
 
+    def train_member(self, fold: Fold, fitted: Fitted) -> Member:
+        """One model and no scores, for a caller that shares the fold and its tokenizer among trainings."""
+        self.first = self._prepare(fold.train, fitted)
+        return self._member(1, fold, Signals(None, patient=False))
+
     def _begun(self, folds: list[Fold]) -> contextlib.AbstractContextManager[None]:
         if self.started or not self.store:
             return contextlib.nullcontext()
@@ -101,9 +106,9 @@ class Session:
             store.save_member(member, number)
         return member
 
-    def _prepare(self, corpus: Corpus) -> Start:
+    def _prepare(self, corpus: Corpus, fitted: Fitted | None = None) -> Start:
         """Fit a tokenizer and draw the initial weights."""
-        tokenizer, texts, vectors = fit_tokenizer(self.settings.text, corpus.chunks)
+        tokenizer, texts, vectors = fitted or fit_tokenizer(self.settings.text, corpus.chunks)
         if not texts.lengths.any():
             raise InputError("No training text has a token. Check --text-column and the rules for tokens.")
         if vectors:
@@ -118,11 +123,11 @@ class Session:
         return Member(tokenizer, blueprint, weights, self.record.multi_label), texts
 
     def _start(self, number: int, corpus: Corpus) -> Start:
-        if not self.store:
-            return self._prepare(corpus)
         if self.first:
             start, self.first = self.first, None
             return start
+        if not self.store:
+            return self._prepare(corpus)
         member = Member.load(self.store.work.model(number), self.record, self.cell, INITIAL)
         texts = member.tokenizer.encode(corpus.chunks())
         check_memory(member.blueprint, texts, self.settings.training.batch_size, self.devices.all)
