@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from seqlabel.data.corpus import Corpus
     from seqlabel.estimator import Estimator
     from seqlabel.lab.check import check_cell
+    from seqlabel.lab.comparing import compare
+    from seqlabel.lab.figures import plot_gradient_norms, plot_states
+    from seqlabel.lab.inside import gradient_norms, token_states
+    from seqlabel.lab.timing import bench
     from seqlabel.prediction.classifier import Classifier
     from seqlabel.process import keep_freed_memory
 
@@ -22,10 +26,16 @@ _HOMES = {
     "Corpus": "data.corpus",
     "Estimator": "estimator",
     "LinearCell": "cells.base",
+    "bench": "lab.timing",
     "check_cell": "lab.check",
+    "compare": "lab.comparing",
     "fit": "api",
+    "gradient_norms": "lab.inside",
     "keep_freed_memory": "process",
+    "plot_gradient_norms": "lab.figures",
+    "plot_states": "lab.figures",
     "resume": "api",
+    "token_states": "lab.inside",
     "train": "api",
 }
 __all__ = [
@@ -37,12 +47,18 @@ __all__ = [
     "InputError",
     "LinearCell",
     "SeqlabelError",
+    "bench",
     "check_cell",
+    "compare",
     "fit",
+    "gradient_norms",
     "keep_freed_memory",
     "load",
+    "plot_gradient_norms",
+    "plot_states",
     "read",
     "resume",
+    "token_states",
     "train",
 ]
 

@@ -3,16 +3,19 @@
 import numpy as np
 from jaxtyping import Int
 
-from seqlabel.analysis.metrics import Probabilities, Targets, decisions_for, is_right
+from seqlabel.analysis.metrics import Probabilities, Targets, Thresholds, decisions_for, is_right
 
 BINS = 8
 
 
 def accuracy_by_length(
-    targets: Targets, probabilities: Probabilities, lengths: Int[np.ndarray, " rows"]
+    targets: Targets,
+    probabilities: Probabilities,
+    lengths: Int[np.ndarray, " rows"],
+    thresholds: Thresholds = None,
 ) -> dict[str, list[float]]:
     """For bins of lengths with about equally many rows: the mean length, the accuracy and the rows."""
-    right = is_right(targets, decisions_for(targets, probabilities))
+    right = is_right(targets, decisions_for(targets, probabilities, thresholds))
     edges = np.quantile(lengths, np.arange(1, BINS) / BINS)
     bins = np.unique(np.searchsorted(edges, lengths), return_inverse=True)[1]
     rows = np.bincount(bins)

@@ -10,11 +10,13 @@ from typing import NoReturn
 
 from seqlabel import process
 from seqlabel.cli.flags import Parser
+from seqlabel.config.lab import NOT_BENCHED, NOT_COMPARED, BenchSettings, CompareSettings
+from seqlabel.config.model import ModelSettings
 from seqlabel.config.output import OutputSettings
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.config.settings import GROUPS
 from seqlabel.config.text import TextSettings
-from seqlabel.config.training import ClusterSettings
+from seqlabel.config.training import ClusterSettings, StepSettings
 from seqlabel.errors import InputError, SeqlabelError, StoppedError, did_you_mean
 from seqlabel.notices import notices, printable
 
@@ -93,6 +95,25 @@ def report(parser: Parser) -> None:
     parser.add_argument("run", metavar="RUN", help="the folder of a run")
 
 
+def compare(parser: Parser) -> None:
+    """Compare cells over several seeds, with intervals and paired tests."""
+    parser.add_argument("source", metavar="SOURCE", help=f"{SOURCE}; or a .toml recipe")
+    parser.add_argument(
+        "--out", metavar="FOLDER", help="for the results, or to resume [a new one under runs/]"
+    )
+    _sources(parser)
+    _json(parser)
+    of_hosts = ["coordinator", "processes", "process_id", "slurm"]
+    parser.add_settings(CompareSettings, *GROUPS, ClusterSettings, leave_out=[*NOT_COMPARED, *of_hosts])
+
+
+def bench(parser: Parser) -> None:
+    """Measure the speed, compile time and memory of cells. The model is that of --preset plain."""
+    parser.add_argument("--out", metavar="FOLDER", help="a new folder for the tables and plots")
+    _json(parser)
+    parser.add_settings(BenchSettings, ModelSettings, StepSettings, leave_out=NOT_BENCHED)
+
+
 # Each command's arguments, and the module that has the function of the same name to carry it out.
 COMMANDS: dict[Callable[[Parser], None], str] = {
     train: "training",
@@ -102,6 +123,8 @@ COMMANDS: dict[Callable[[Parser], None], str] = {
     explain: "using",
     inspect: "inspecting",
     report: "using",
+    compare: "lab",
+    bench: "lab",
 }
 
 

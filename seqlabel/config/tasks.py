@@ -24,7 +24,7 @@ RANGES = {
     "seed": (0, 2**31 - 1),
 }
 
-# Every token counts, and the answer has to reach the last state: no cut, dropout, pooling or second direction.
+# Every token counts, and the answer must reach the last state: no cut, dropout, pooling or second direction.
 RECIPE: dict[str, Any] = {
     "preset": "plain",
     "max_length": LONGEST,

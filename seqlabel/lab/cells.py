@@ -1,0 +1,80 @@
+"""The cells that an experiment names: which they are, what they compute, and how wide to make them."""
+
+import bisect
+import dataclasses
+import hashlib
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from seqlabel.cells.base import Cell
+from seqlabel.cells.registry import CELLS, cell_name, find_cell
+from seqlabel.cells.shapes import blame, check_shapes
+from seqlabel.config.lab import LINEAR
+from seqlabel.errors import InputError
+from seqlabel.nn.blueprint import TABLE, Blueprint
+
+CellName = str | type[Cell]
+
+
+def name_of(cell: CellName) -> str:
+    return LINEAR if isinstance(cell, str) and cell.lower() == LINEAR else cell_name(cell)
+
+
+def named_cells(cells: CellName | Iterable[CellName]) -> dict[str, type[Cell] | None]:
+    """Each cell's class under its name. The linear model has none."""
+    found: dict[str, type[Cell] | None] = {}
+    for entry in [cells] if isinstance(cells, str | type) else cells:
+        if entry == "all":
+            found |= CELLS
+            continue
+        name = name_of(entry)
+        if name in found:
+            raise InputError(f"--cells names {name} twice. Leave one out, or give your classes two names.")
+        found[name] = kind = None if name == LINEAR else find_cell(entry)
+        if kind:
+            check_shapes(kind)
+    if not found:
+        raise InputError("--cells needs at least one cell.")
+    return found
+
+
+def digest(cell: type[Cell]) -> str:
+    """Changes when the cell's initial values or equations do, and not when only its comments do."""
+
+    def first_step(key: jax.Array) -> Any:
+        built = cell(5, 8, nnx.Rngs(key))
+        state = built.initial_state(3)
+        return built.step(state, built.project(jnp.ones((3, 5))), built.recur(state[0]))
+
+    program = jax.make_jaxpr(first_step)(jax.random.key(0))
+    text = re.sub(r" at 0x\w+", "", str(program))  # a function's address differs from process to process
+    constants = b"".join(np.asarray(constant).tobytes() for constant in program.consts)
+    return hashlib.sha256(text.encode() + constants).hexdigest()
+
+
+def outside_embedding(blueprint: Blueprint) -> int:
+    """The trainable parameters of all but the embedding."""
+    counted = blueprint.shapes.keys() - blueprint.frozen - {TABLE}
+    return sum(math.prod(blueprint.shapes[name]) for name in counted)
+
+
+def matching_width(blueprint: Blueprint, parameters: int) -> int:
+    """The `hidden` at which the network comes nearest to `parameters` outside its embedding."""
+
+    def count(hidden: int) -> int:
+        settings = dataclasses.replace(blueprint.settings, hidden=hidden)
+        with blame(blueprint.cell, f"can't be {hidden} wide", "--match-parameters needs any width."):
+            return outside_embedding(dataclasses.replace(blueprint, settings=settings))
+
+    ceiling = blueprint.settings.hidden
+    while count(ceiling) < parameters:
+        ceiling *= 2
+    above = bisect.bisect_left(range(ceiling), parameters, lo=1, key=count)
+    return min(above, max(1, above - 1), key=lambda hidden: abs(count(hidden) - parameters))

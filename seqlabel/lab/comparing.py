@@ -1,0 +1,202 @@
+"""`compare`: cells × grid points × seeds, on one split of one source."""
+
+import dataclasses
+import functools
+import itertools
+import logging
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from seqlabel.api import Request, Source, parts_in_memory
+from seqlabel.cells.base import Cell
+from seqlabel.config.fields import convert, flag, names
+from seqlabel.config.lab import NOT_COMPARED, CompareSettings, grid_points, refuse
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.config.settings import Settings
+from seqlabel.config.tasks import is_task
+from seqlabel.config.training import ClusterSettings
+from seqlabel.data.corpus import Corpus
+from seqlabel.errors import InputError
+from seqlabel.lab import folder as folders
+from seqlabel.lab.cells import CellName, digest, matching_width, name_of, named_cells, outside_embedding
+from seqlabel.lab.outcome import Comparison, describe
+from seqlabel.lab.summary import Trials, summarize
+from seqlabel.lab.trials import Arena, Trial
+from seqlabel.nn.engines import engine_name
+from seqlabel.notices import notices
+from seqlabel.runs.record import Record, versions
+from seqlabel.training.devices import Devices
+from seqlabel.training.parts import Parts, check_trainable, size_of
+
+log = logging.getLogger(__name__)
+
+
+def compare(
+    source: Source | Corpus | tuple[Any, Any],
+    out: Source | None = None,
+    *,
+    cells: Iterable[CellName] = CompareSettings.cells,
+    reference: CellName | None = None,
+    grid: Mapping[str, Any] | Iterable[str] = (),
+    data: Source | None = None,
+    validation: Any = None,
+    test: Any = None,
+    verbose: bool = True,
+    **settings: Any,
+) -> Comparison:
+    """Compare cells on a source, a .toml recipe, a `Corpus` or (texts, labels), as `seqlabel compare` does.
+
+    With `out`, each finished run is kept there, and the same call again goes on where the last one stopped.
+    """
+    with notices(verbose):
+        own = {name: settings.pop(name) for name in names(CompareSettings) if name in settings}
+        kinds, points = named_cells(cells), grid_points([grid] if isinstance(grid, str) else grid)
+        design = CompareSettings(
+            tuple(kinds), reference=name_of(reference or next(iter(kinds))), **convert(own, CompareSettings)
+        )
+        _check(design, kinds, points, settings)
+        on_disk = isinstance(source, str | Path)
+        named = {"train": data, "validation": validation, "test": test} if on_disk else {}
+        requests = [_request(source if on_disk else None, named, settings | p, kinds) for p in points]
+        with folders.held(out, resumable=True) as folder:
+            if on_disk:
+                parts: Parts = requests[0].read()
+            else:
+                parts = _in_memory(source, validation, test, Settings.of(requests[0].given).reading)
+            comparison = Comparison(_Experiment(design, kinds, points, requests, parts).run(folder))
+            if folder:
+                comparison.write(folder)
+            return comparison
+
+
+class _Experiment:
+    def __init__(
+        self,
+        design: CompareSettings,
+        kinds: Mapping[str, type[Cell] | None],
+        points: list[dict[str, Any]],
+        requests: list[Request],
+        parts: Parts,
+    ) -> None:
+        check_trainable(parts["train"])
+        self.design, self.kinds, self.points = design, kinds, points
+        size, devices = size_of(parts["train"]), Devices(requests[0].cluster)
+        self.settings = [Settings.of(request.given, size) for request in requests]  # for each point
+        self.seeds = [self.settings[0].training.seed + number for number in range(design.seeds)]
+        self.record = Record(
+            settings={
+                k: v for k, v in self.settings[0].flat().items() if k not in (*NOT_COMPARED, *points[0])
+            },
+            classes=parts["train"].classes,
+            multi_label=parts["train"].multi_label,
+            sources=requests[0].sources,
+            fingerprints={part: corpus.fingerprint() for part, corpus in parts.items()},
+            environment=versions() | devices.describe(),
+        )
+        self.arena = Arena(parts, self.settings[0], self.record, devices)
+        self.arena.check_defined(design.metric)
+
+    def run(self, folder: Path | None) -> dict[str, Any]:
+        runs = [
+            (name, point, seed)
+            for name, kind in self.kinds.items()
+            for point, seed in (
+                itertools.product(range(len(self.points)), self.seeds) if kind else [(0, self.seeds[0])]
+            )
+        ]
+        # Whatever can be refused is refused before the first run, not hours into them.
+        planned = [self._settings(*run) for run in runs]
+        if folder:
+            folders.begin(folder, self._plan())
+            log.info(f"Keeping {len(runs)} runs in {folder}. To resume, repeat this with the same --out.")
+        trials: Trials = {name: {} for name in self.kinds}
+        for number, ((name, point, seed), settings) in enumerate(zip(runs, planned, strict=True), 1):
+            details = [describe(self.points[point]), f"seed {seed}"] if self.kinds[name] else []
+            heading = f"Run {number} of {len(runs)}: {', '.join(filter(None, [name, *details]))}"
+            trial = folders.remembered(
+                folder, number, functools.partial(self._train, name, settings, heading)
+            )
+            if trial.diverged:
+                log.warning(f"{heading} diverged. {trial.diverged}")
+            trials[name].setdefault(point, []).append(trial)
+        source = self.record.sources.get("train")
+        return summarize(trials, self.design, self.points, self.seeds, list(self.arena.scored)[-1]) | {
+            "title": (source or "Comparison").rstrip("/").rpartition("/")[2],
+            "rows": {"train": len(self.arena.fold.train)} | {n: len(p) for n, p in self.arena.scored.items()},
+            "is_task": is_task(source),
+            "settings": self.record.settings,
+            "environment": self.record.environment,
+        }
+
+    def _train(self, name: str, settings: Settings, heading: str) -> Trial:
+        log.info(heading)
+        kind = self.kinds[name]
+        return self.arena.run_network(kind, settings) if kind else self.arena.run_linear(settings)
+
+    def _settings(self, name: str, point: int, seed: int) -> Settings:
+        settings, kind = self.settings[point], self.kinds[name]
+        if kind is None:
+            return settings
+        hidden, reference = settings.model.hidden, self.kinds[str(self.design.reference)]
+        if self.design.match_parameters and reference and kind is not reference:
+            budget = outside_embedding(self.arena.blueprint(reference, settings))
+            hidden = matching_width(self.arena.blueprint(kind, settings), budget)
+        settings = Settings.of(settings.flat() | {"cell": name, "hidden": hidden, "seed": seed})
+        self.arena.check_fits(kind, settings)
+        return settings
+
+    def _plan(self) -> folders.Plan:
+        found = (self.arena.fitted(settings.text).vectors for settings in self.settings)
+        tables = [zlib.crc32(vectors.table.tobytes()) for vectors in found if vectors]
+        return {
+            "settings": dataclasses.asdict(self.design) | {"grid": self.points} | self.record.settings,
+            "data": self.record.fingerprints | {"vector": tables},
+            "cell": {name: digest(kind) for name, kind in self.kinds.items() if kind and ":" in name},
+        }
+
+
+def _check(
+    design: CompareSettings,
+    kinds: Mapping[str, type[Cell] | None],
+    points: list[dict[str, Any]],
+    settings: Mapping[str, Any],
+) -> None:
+    refuse(settings, [*NOT_COMPARED, *set(names(ClusterSettings)) - {"devices"}], "compare")
+    if design.reference not in kinds:
+        raise InputError(f"--reference {design.reference} is not among the --cells: {', '.join(kinds)}.")
+    if design.match_parameters and kinds[design.reference] is None:
+        raise InputError("--match-parameters needs a cell to match. Name one with --reference.")
+    if points[0] and not any(kinds.values()):
+        raise InputError("--grid has no effect on the linear model. Add a cell to --cells.")
+    for name in points[0].keys() & settings.keys():
+        raise InputError(f"{flag(name)} is in the --grid too. Give it in one place.")
+
+
+def _request(
+    source: Any, named: Mapping[str, Any], flags: Mapping[str, Any], kinds: Mapping[str, type[Cell] | None]
+) -> Request:
+    """The request that `train` would make of these flags, for one network on one split."""
+    cells = [kind for kind in kinds.values() if kind]
+    for part, other in named.items():
+        if not isinstance(other, str | Path | None):
+            raise InputError(
+                f"The {part} part must be a source, as the training data is. Or pass both as pairs."
+            )
+    request = Request.of(source, named, {**flags, "cell": cells[0]} if cells else flags)
+    asked = Settings.of(request.given)
+    if asked.model.network == "bag":
+        raise InputError(f"{source} is the recipe of a network without a cell. Choose a recurrent one.")
+    if asked.training.folds > 1 or asked.training.blend:
+        log.warning("Cells are compared alone and on one split: the recipe's folds and blend are left out.")
+    for kind in cells:
+        engine_name(asked.model, kind)
+    return dataclasses.replace(request, given=request.given | {"folds": 1, "blend": False})
+
+
+def _in_memory(source: Any, validation: Any, test: Any, reading: ReadingSettings) -> Parts:
+    if not (isinstance(source, Corpus) or (isinstance(source, tuple | list) and len(source) == 2)):
+        raise InputError("The data must be a source, a Corpus from seqlabel.read or a pair (texts, labels).")
+    texts, labels = (source, None) if isinstance(source, Corpus) else source
+    return parts_in_memory(texts, labels, validation, test, reading)

@@ -1,0 +1,170 @@
+"""Looking inside a cell: its state after each token, and how its gradient fades with distance."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Inexact
+
+from seqlabel.batching.plans import prediction_batches
+from seqlabel.cells.base import Blocks, Cell, State
+from seqlabel.cells.registry import find_cell
+from seqlabel.cells.shapes import check_shapes
+from seqlabel.config.fields import convert
+from seqlabel.config.model import ModelSettings
+from seqlabel.errors import InputError
+from seqlabel.nn.arrays import Tokens, Update, spell_out
+from seqlabel.nn.blueprint import TABLE, Blueprint, Weights
+from seqlabel.nn.compiling import random_key
+from seqlabel.nn.dropout import zoneout
+from seqlabel.nn.scan import masked_step
+from seqlabel.prediction.classifier import Classifier, as_corpus
+from seqlabel.text.encoded import Encoded
+
+Subject = Classifier | str | type[Cell]
+RANDOM_TEXTS, RANDOM_LENGTH = 16, 64  # what a cell alone reads if it is given no texts
+WIDTH = 64
+
+
+class States(NamedTuple):
+    tokens: list[str]
+    values: dict[str, Inexact[np.ndarray, "tokens hidden"]]  # by the names in the cell's `states`
+
+
+class _Probe(NamedTuple):
+    """One of a network's cells."""
+
+    blueprint: Blueprint
+    layer: int
+    backward: bool
+
+
+def token_states(
+    subject: Subject, texts: Any, *, layer: int = 0, backward: bool = False, **settings: Any
+) -> Any:
+    """The state after each token, as `States` for one string or a list of them for several.
+
+    `subject` is a trained `Classifier`, whose `layer` and direction can be chosen, or a cell alone, which is
+    untrained and reads a random vector for each word. A cell alone takes `hidden`, `embedding` and `seed`.
+    """
+    if isinstance(texts, str):
+        return token_states(subject, [texts], layer=layer, backward=backward, **settings)[0]
+    texts = as_corpus(texts).texts
+    probe, weights, encoded = _prepare(subject, texts, layer, backward, settings)
+    split = subject.members[0].tokenizer.tokens if isinstance(subject, Classifier) else str.split
+    found: dict[int, States] = {}
+    for row, arrays in _by_text(_states, probe, weights, encoded):
+        found[row] = States(split(texts[row]), dict(zip(probe.blueprint.cell.states, arrays, strict=True)))
+    return [found[row] for row in range(len(texts))]
+
+
+def gradient_norms(
+    subject: Subject, texts: Any = None, *, layer: int = 0, backward: bool = False, **settings: Any
+) -> Float[np.ndarray, " distances"]:
+    """Entry d is the norm of the last output's gradient with respect to the whole state d tokens earlier.
+
+    The output is taken along a random direction of length 1, so entry 0 is 1. Each entry is the mean over the
+    texts that are long enough. The arguments are those of `token_states`, and a cell alone needs no texts:
+    it then reads random ones of `length` tokens.
+    """
+    if texts is None and isinstance(subject, Classifier):
+        raise InputError("Give the texts for the classifier to read.")
+    if texts is None:
+        length = convert({"hidden": settings.pop("length", RANDOM_LENGTH)}, ModelSettings)["hidden"]
+        texts = [" ".join(f"{row}.{place}" for place in range(length)) for row in range(RANDOM_TEXTS)]
+    texts = as_corpus([texts] if isinstance(texts, str) else texts).texts
+    probe, weights, encoded = _prepare(subject, texts, layer, backward, settings)
+    totals, counts = np.zeros((2, encoded.lengths.max(initial=0)))
+    for _, arrays in _by_text(_gradients, probe, weights, encoded):
+        # In float32 the square of a faded gradient would be zero long before the gradient is.
+        norms = np.sqrt(sum((abs(array).astype(np.float64) ** 2).sum(axis=1) for array in arrays))
+        totals[: len(norms)] += norms if backward else norms[::-1]
+        counts[: len(norms)] += 1
+    return totals / counts
+
+
+def _prepare(
+    subject: Subject, texts: list[str], layer: int, backward: bool, settings: dict[str, Any]
+) -> tuple[_Probe, Weights, Encoded]:
+    for name in settings.keys() - (
+        () if isinstance(subject, Classifier) else ("hidden", "embedding", "seed")
+    ):
+        raise InputError(f"{name} has no meaning here. Only a cell alone takes hidden, embedding and seed.")
+    if isinstance(subject, Classifier):
+        member = subject.members[0]
+        blueprint, weights = member.blueprint, member.weights
+        encoded = member.tokenizer.encode(as_corpus(texts).chunks())
+    else:
+        blueprint, weights, encoded = _untrained(find_cell(subject), texts, **settings)
+    model = blueprint.settings
+    if model.network == "bag":
+        raise InputError("A bag network has no cell to look into.")
+    if layer not in range(model.layers):
+        raise InputError(f"layer must be from 0 to {model.layers - 1}, not {layer!r}.")
+    if backward and not model.bidirectional:
+        raise InputError("This model reads forward only. Leave out backward.")
+    return _Probe(blueprint, layer, backward), weights, encoded
+
+
+def _untrained(
+    cell: type[Cell], texts: list[str], seed: int = 0, **widths: int
+) -> tuple[Blueprint, Weights, Encoded]:
+    widths = convert({"hidden": WIDTH, "embedding": WIDTH} | widths, ModelSettings)
+    model = ModelSettings(**widths, bidirectional=False)  # type: ignore[arg-type]
+    check_shapes(cell, model.embedding, model.hidden)
+    numbers: dict[str, int] = {}
+    rows = [[numbers.setdefault(word, len(numbers) + 1) for word in text.split()] for text in texts]
+    lengths = np.array([len(row) for row in rows], np.int64)
+    encoded = Encoded(np.array([n for row in rows for n in row], np.int32), np.cumsum([0, *lengths]), lengths)
+    blueprint = Blueprint(model, cell, len(numbers) + 1, 1)
+    # Initializers expect inputs of variance 1. On an embedding's tiny first values, every cell is linear.
+    table = np.random.default_rng(seed).standard_normal(blueprint.shapes[TABLE], np.float32)
+    return blueprint, blueprint.initial_weights(random_key(seed)) | {TABLE: jnp.asarray(table)}, encoded
+
+
+def _by_text(
+    program: Any, probe: _Probe, weights: Weights, texts: Encoded
+) -> Iterator[tuple[int, list[np.ndarray]]]:
+    for rows, tokens, _ in prediction_batches(texts):
+        arrays = jax.device_get(program(probe, weights, tokens))
+        for column, row in enumerate(rows.tolist()):
+            yield row, [array[: texts.lengths[row], column].copy() for array in arrays]
+
+
+def _trace(probe: _Probe, weights: Weights, tokens: Tokens, nudges: State | None) -> tuple[State, State]:
+    """The cell's last state and all its states, with `nudges` added to each as it is made."""
+    network, settings = probe.blueprint.assemble(weights), probe.blueprint.settings
+    x, encoder = spell_out(network.embedding(tokens)), network.encoder
+    cell = encoder.layers[probe.layer].cells[probe.backward]
+    if probe.layer:
+        encoder.layers = nnx.List(list(encoder.layers)[: probe.layer])
+        x = encoder(x, tokens.mask).outputs
+        x = encoder.norms[probe.layer - 1](x) if settings.layer_norm else x
+
+    def advance(state: State, position: tuple[Blocks, Update, State | None]) -> tuple[State, State]:
+        xw, update, nudge = position
+        state = masked_step(cell, state, xw, cell.recur(state[0]), update)
+        state = state if nudge is None else jax.tree.map(jnp.add, state, nudge)
+        return state, state
+
+    positions = cell.project(x), zoneout(tokens.mask, cell.hidden, settings.zoneout, None), nudges
+    return jax.lax.scan(advance, cell.initial_state(x.shape[1]), positions, reverse=probe.backward)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _states(probe: _Probe, weights: Weights, tokens: Tokens) -> State:
+    return _trace(probe, weights, tokens, None)[1]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _gradients(probe: _Probe, weights: Weights, tokens: Tokens) -> State:
+    direction = np.random.default_rng(0).standard_normal(probe.blueprint.settings.hidden, np.float32)
+
+    def last_output(nudges: State) -> Array:
+        return (_trace(probe, weights, tokens, nudges)[0][0] @ (direction / np.linalg.norm(direction))).sum()
+
+    return jax.grad(last_output)(jax.tree.map(jnp.zeros_like, _states(probe, weights, tokens)))

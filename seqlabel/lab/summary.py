@@ -1,0 +1,112 @@
+"""From the runs of a comparison to its findings, as data for JSON."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from seqlabel.analysis import statistics as paired
+from seqlabel.config.lab import LINEAR, CompareSettings
+from seqlabel.lab.trials import Trial
+
+Trials = dict[str, dict[int, list[Trial]]]  # by cell, by grid point, by seed
+LEVEL = 0.05
+
+
+def summarize(
+    trials: Trials, design: CompareSettings, points: Sequence[Mapping[str, Any]], seeds: list[int], part: str
+) -> dict[str, Any]:
+    """Each cell at its best grid point, scored on `part`."""
+    metric = design.metric
+    best = {
+        name: min((_rank(runs, metric), p) for p, runs in tried.items())[1] for name, tried in trials.items()
+    }
+    scores = {name: _scores(trials[name][point], part, metric) for name, point in best.items()}
+    if LINEAR in scores:  # it has no seed, so each seed would give the same
+        scores[LINEAR] *= len(seeds)
+    cells = paired.compare(scores, str(design.reference))
+    for name, cell in cells.items():
+        runs = trials[name][best[name]]
+        if cell["interval"]:  # a t interval can reach past what the score can be
+            cell["interval"] = np.clip(cell["interval"], 0, None if metric == "loss" else 1).tolist()
+        if cell["difference"]:
+            cell["difference"]["verdict"] = _verdict(cell["difference"], metric)
+        cell |= {
+            "scores": scores[name],
+            "validation_accuracy": paired.summarize(_scores(runs, "validation", "accuracy"))["mean"],
+            "parameters": runs[0].parameters,
+            "outside_embedding": runs[0].outside_embedding,
+            "hidden": runs[0].hidden,
+            "point": {} if name == LINEAR else points[best[name]],
+            "grid": [
+                {"point": points[point], "validation": paired.summarize(_scores(tried, "validation", metric))}
+                for point, tried in trials[name].items()
+                if name != LINEAR and len(points) > 1
+            ],
+            **_speed(runs),
+            **_curves([trial for trial in runs if not trial.diverged]),
+        }
+    return {
+        "metric": metric,
+        "part": part,
+        "reference": design.reference,
+        "seeds": seeds,
+        "match_parameters": design.match_parameters,
+        "cells": cells,
+        "trials": [
+            {"cell": name, "point": {} if name == LINEAR else points[point], "seed": seed}
+            | {key: getattr(trial, key) for key in ("diverged", "scores", "best_epoch", "seconds")}
+            for name, by_point in trials.items()
+            for point, runs in by_point.items()
+            for seed, trial in zip([None] if name == LINEAR else seeds, runs, strict=True)
+        ],
+    }
+
+
+def _scores(runs: Sequence[Trial], part: str, metric: str) -> list[float | None]:
+    return [None if trial.diverged else trial.scores[part][metric] for trial in runs]
+
+
+def _rank(runs: Sequence[Trial], metric: str) -> tuple[float, ...]:
+    """Lower is better: fewer diverged runs, then the validation score, then the validation loss."""
+    score, loss = (paired.summarize(_scores(runs, "validation", name)) for name in (metric, "loss"))
+    sign = 1 if metric == "loss" else -1
+    return score["missing"], round(sign * (score["mean"] or 0), 12), loss["mean"] or 0
+
+
+def _verdict(difference: Mapping[str, Any], metric: str) -> str:
+    if difference["p_value"] is None:
+        return "too few runs to tell"
+    if difference["p_value"] >= LEVEL:
+        return "no detectable difference"
+    return "better" if (difference["mean"] > 0) != (metric == "loss") else "worse"
+
+
+def _speed(runs: Sequence[Trial]) -> dict[str, float | None]:
+    """By the median epoch of all seeds. Only the first seed's first epoch compiles, so that stays out."""
+    histories = [trial.history for trial in runs if trial.history]
+    epochs = [record for history in histories for record in history]
+    if not epochs:
+        seconds = None if runs[0].diverged else runs[0].seconds
+        return {"seconds": seconds, "epoch_seconds": None, "tokens_per_second": None}
+    epoch = statistics.median_low(record["seconds"] for record in epochs)
+    return {
+        "seconds": epoch * len(epochs) / len(histories),
+        "epoch_seconds": epoch,
+        "tokens_per_second": statistics.median_high(record["tokens_per_second"] for record in epochs),
+    }
+
+
+def _curves(runs: Sequence[Trial]) -> dict[str, Any]:
+    """Means over the seeds: by epoch, for as long as they all ran, and by length."""
+    epochs = list(zip(*(trial.history for trial in runs), strict=False))
+    by_epoch = {
+        key: [statistics.fmean(record[key] for record in records) for records in epochs]
+        for key in ("loss", "validation_loss", "validation_accuracy")
+    }
+    by_length = {
+        part: binned | {"accuracy": np.mean([t.by_length[part]["accuracy"] for t in runs], axis=0).tolist()}
+        for part, binned in (runs[0].by_length.items() if runs else ())
+    }
+    return {"by_epoch": by_epoch, "by_length": by_length}

@@ -1,0 +1,224 @@
+"""`bench`: how fast each cell trains and predicts, through the step that training itself runs."""
+
+import contextlib
+import functools
+import itertools
+import logging
+import os
+import platform
+import statistics
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
+
+from seqlabel.analysis.formatting import count
+from seqlabel.analysis.tables import Table
+from seqlabel.cells.base import Cell
+from seqlabel.config.fields import convert, names
+from seqlabel.config.lab import NOT_BENCHED, BenchSettings, refuse
+from seqlabel.config.model import ModelSettings
+from seqlabel.config.settings import Settings, override
+from seqlabel.config.training import ClusterSettings, StepSettings
+from seqlabel.errors import InputError
+from seqlabel.lab.cells import CellName, named_cells, outside_embedding
+from seqlabel.lab.folder import held
+from seqlabel.lab.outcome import Outcome
+from seqlabel.nn.blueprint import Blueprint
+from seqlabel.nn.compiling import compiled, random_key
+from seqlabel.nn.engines import engine_name
+from seqlabel.notices import notices
+from seqlabel.prediction.member import check_dimensions
+from seqlabel.runs.record import versions
+from seqlabel.text.encoded import Encoded
+from seqlabel.training.devices import Devices
+from seqlabel.training.feed import Feed
+from seqlabel.training.learner import Learner, is_sparse, train_step
+from seqlabel.training.memory import check_memory
+from seqlabel.training.step import Step
+
+log = logging.getLogger(__name__)
+
+# One direction, the last state and no dropout; and no sweep of the embedding, which would hide the cell.
+MODEL = {"preset": "plain", "sparse_updates": True, "clip": 1.0}
+VOCABULARY = 10_000
+BATCHES = 4
+ROUNDS = 7
+AXES = ("length", "width", "batch_size")
+
+
+def bench(
+    cells: Iterable[CellName] = BenchSettings.cells,
+    out: str | Path | None = None,
+    *,
+    verbose: bool = True,
+    **settings: Any,
+) -> "Benchmark":
+    """Time cells at each combination of `lengths`, `widths` and `batch_sizes`, as `seqlabel bench` does."""
+    with notices(verbose):
+        refuse(settings, NOT_BENCHED, "bench")
+        values = convert(settings, BenchSettings, ModelSettings, StepSettings)
+        design = BenchSettings(**{name: values.pop(name) for name in names(BenchSettings) if name in values})
+        given, kinds, devices = override(MODEL, values), _networks(cells), Devices(ClusterSettings(devices=1))
+        flat, rows = Settings.of(given).flat(), []
+        for kind in kinds.values():
+            engine_name(Settings.of(given).model, kind)
+        with held(out, resumable=False) as folder, _without_compilation_cache():
+            axes = (dict.fromkeys(axis) for axis in (design.lengths, design.widths, design.batch_sizes))
+            for length, width, batch_size in itertools.product(*axes):
+                log.info(f"Length {length:,}, width {width:,}, batch size {batch_size:,}")
+                sized = Settings.of(given | {"hidden": width, "embedding": width, "batch_size": batch_size})
+                contenders = [Contender(name, kind, sized, length, devices) for name, kind in kinds.items()]
+                rows += race(contenders, design.seconds)
+            shown = [
+                name for name in (*names(ModelSettings), *names(StepSettings)) if name not in NOT_BENCHED
+            ]
+            host = {"processor": platform.machine(), "cores": str(os.cpu_count())}
+            benchmark = Benchmark(
+                {
+                    "cells": list(kinds),
+                    "rows": rows,
+                    "settings": {name: flat[name] for name in shown} | {"vocabulary": VOCABULARY},
+                    "environment": versions() | devices.describe() | host,
+                }
+            )
+            if folder:
+                benchmark.write(folder)
+            return benchmark
+
+
+class Contender:
+    """One cell at one shape, compiled and ready to run."""
+
+    def __init__(
+        self, name: str, cell: type[Cell], settings: Settings, length: int, devices: Devices
+    ) -> None:
+        check_dimensions(settings.model)
+        blueprint, size = Blueprint(settings.model, cell, VOCABULARY, 1), settings.training.batch_size
+        texts = _texts(BATCHES * size, length)
+        check_memory(blueprint, texts, size, devices.all)
+        # A class of its own equals no earlier step, so JAX has no program for it yet.
+        step = type("Step", (Step,), {})(blueprint, settings.step, total_steps=10**6)
+        feed = Feed(texts, np.arange(len(texts)) % 2, np.ones(2), settings.training, devices, is_sparse(step))
+        self.batches = itertools.cycle(list(feed.epoch(1)))
+        self.learner = learner = Learner(step, blueprint.initial_weights(random_key(0)), 0, devices)
+        self.weights = jax.tree.map(jax.numpy.copy, learner.model)
+
+        started, batch = time.perf_counter(), next(self.batches)[0]
+        arguments = learner.state, learner.last_use, learner.frozen, batch, learner.key
+        memory = train_step.lower(step, *arguments).compile().memory_analysis()
+        self.facts = {
+            "cell": name,
+            **dict(zip(AXES, (length, settings.model.hidden, size), strict=True)),
+            "scan": engine_name(settings.model, cell),
+            "parameters": outside_embedding(blueprint),
+            "compile_seconds": time.perf_counter() - started,
+            "peak_bytes": memory.argument_size_in_bytes
+            + memory.temp_size_in_bytes
+            + memory.output_size_in_bytes
+            - memory.alias_size_in_bytes,
+        }
+        self.network = compiled(lambda weights, tokens: blueprint.assemble(weights)(tokens))
+
+    def training(self, steps: int) -> int:
+        """Take `steps` steps and wait for them. Returns the tokens read."""
+        tokens = 0
+        for batch, real in itertools.islice(self.batches, steps):
+            self.learner.learn(batch)
+            tokens += real
+        jax.block_until_ready(self.learner.state)
+        return tokens
+
+    def forward(self, steps: int) -> int:
+        batches = list(itertools.islice(self.batches, steps))
+        jax.block_until_ready([self.network(self.weights, batch.tokens) for batch, _ in batches])
+        return sum(real for _, real in batches)
+
+
+def race(contenders: list[Contender], seconds: float) -> list[dict[str, Any]]:
+    """The median speed of several rounds. The cells take turns, so a busy spell slows them all."""
+    rows = [dict(contender.facts) for contender in contenders]
+    for work in "training", "forward":
+        laps = [_lap(getattr(contender, work), seconds / ROUNDS) for contender in contenders]
+        rounds = [[lap() for lap in laps] for _ in range(ROUNDS)]
+        for row, speeds in zip(rows, zip(*rounds, strict=True), strict=True):
+            row[f"{work}_tokens_per_second"] = statistics.median(speeds)
+    return rows
+
+
+class Benchmark(Outcome):
+    template = "bench.html"
+
+    def records(self) -> list[dict[str, Any]]:
+        return self.results["rows"]
+
+    def table(self) -> Table:
+        headings = ["Cell", "Length", "Width", "Batch", "Training", "Forward", "Compile s", "Peak MB"]
+        counted = (*AXES, "training_tokens_per_second", "forward_tokens_per_second")
+        rows = [
+            [
+                row["cell"],
+                *(count(row[key]) for key in counted),
+                f"{row['compile_seconds']:.1f}",
+                f"{row['peak_bytes'] / 1e6:,.1f}",
+            ]
+            for row in self.records()
+        ]
+        environment, precision = self.results["environment"], self.results["settings"]["precision"]
+        notes = [
+            f"Training and forward are tokens per second, the median of {ROUNDS} rounds. Compile time and "
+            "peak memory are those of the training step, weights and optimizer included.",
+            f"{environment['devices']}, {precision}, JAX {environment['jax']}.",
+        ]
+        return Table(headings, rows, notes)
+
+    def sweeps(self) -> Iterator[tuple[str, str, list[dict[str, Any]]]]:
+        """For the plots: the axis with the most values, and the rows at each value of the other two."""
+        across = max(AXES, key=lambda axis: len({row[axis] for row in self.records()}))
+        groups: dict[str, list[dict[str, Any]]] = {}
+        for row in self.records():
+            title = ", ".join(f"{axis.replace('_', ' ')} {row[axis]:,}" for axis in AXES if axis != across)
+            groups.setdefault(title.capitalize(), []).append(row)
+        return ((title, across, rows) for title, rows in groups.items())
+
+
+def _lap(work: Callable[[int], int], seconds: float) -> Callable[[], float]:
+    """A function that runs `work` for about `seconds`, and gives its tokens per second."""
+
+    def speed(steps: int) -> float:
+        started = time.perf_counter()
+        return work(steps) / (time.perf_counter() - started)
+
+    tokens = work(1)  # the first call also compiles and allocates
+    return functools.partial(speed, max(1, round(seconds * speed(2) / tokens)))
+
+
+def _networks(cells: Iterable[CellName]) -> dict[str, type[Cell]]:
+    kinds = named_cells(cells)
+    if None in kinds.values():
+        raise InputError("The linear model has no training step to time. Leave it out of --cells.")
+    return {name: kind for name, kind in kinds.items() if kind}
+
+
+def _texts(rows: int, length: int) -> Encoded:
+    """Words by Zipf's law. They must repeat as real ones do, because work on a word is done once a batch."""
+    shares = 1 / np.arange(1, VOCABULARY)
+    ids = 1 + np.random.default_rng(0).choice(len(shares), rows * length, p=shares / shares.sum())
+    return Encoded(ids, np.arange(rows + 1) * length, np.full(rows, length))
+
+
+@contextlib.contextmanager
+def _without_compilation_cache() -> Iterator[None]:
+    """With programs kept on disk, the compile time would be the time to read one."""
+    was_enabled = jax.config.jax_enable_compilation_cache
+    try:
+        jax.config.update("jax_enable_compilation_cache", False)
+        compilation_cache.reset_cache()
+        yield
+    finally:
+        jax.config.update("jax_enable_compilation_cache", was_enabled)
+        compilation_cache.reset_cache()
