@@ -73,7 +73,7 @@ def _prepared(name: str) -> Any:
 
 def _require_tensorflow(task: str) -> None:
     if not all(importlib.util.find_spec(module) for module in ("tensorflow", "importlib_resources")):
-        raise InputError(f"{task} needs TensorFlow: pip install 'seqlabel[tfds]'.")
+        raise InputError(f"{task} needs TensorFlow: pip install '.[tfds]' in seqlabel's folder.")
 
 
 def _features(builder: Any) -> dict[str, Any]:

@@ -124,7 +124,7 @@ def test_offline_the_message_says_what_to_do(download_from, monkeypatch):
 
 def test_without_the_extra_the_message_names_it(download_from, monkeypatch):
     hide_tensorflow(monkeypatch)
-    with pytest.raises(InputError, match=r"seqlabel\[tfds\]"):
+    with pytest.raises(InputError, match=r"install .\.\[tfds\]"):
         read("tfds:imdb_reviews")
 
 

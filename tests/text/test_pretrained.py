@@ -95,7 +95,7 @@ def test_a_mistyped_path_is_not_taken_for_a_model(source):
 
 def test_a_model_name_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(InputError, match=r"seqlabel\[hub\]"):
+    with pytest.raises(InputError, match=r"install .\.\[hub\]"):
         fit(TEXTS, vectors="owner/name")
 
 
