@@ -44,7 +44,7 @@ def operations(shape: Shape, ids: np.ndarray) -> int:
 
 def main() -> None:
     parser = harness.parser(__doc__, rounds=5)
-    parser.add_argument("--steps", type=int, default=2, help="different batches in a round")
+    parser.add_argument("--steps", type=int, default=8, help="different batches in a round")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(STEPS))
     which.add_argument("--cells", nargs="*", choices=CELLS, help="the cells that torchrecurrent also has")

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from seqlabel.lab.inside import gradient_norms, token_states
     from seqlabel.lab.timing import bench
     from seqlabel.prediction.classifier import Classifier
-    from seqlabel.process import keep_freed_memory
 
 # Each name is imported when it is first used, so that `--help` and `read` don't wait for JAX.
 _HOMES = {
@@ -31,7 +30,6 @@ _HOMES = {
     "compare": "lab.comparing",
     "fit": "api",
     "gradient_norms": "lab.inside",
-    "keep_freed_memory": "process",
     "plot_gradient_norms": "lab.figures",
     "plot_states": "lab.figures",
     "resume": "api",
@@ -52,7 +50,6 @@ __all__ = [
     "compare",
     "fit",
     "gradient_norms",
-    "keep_freed_memory",
     "load",
     "plot_gradient_norms",
     "plot_states",

@@ -39,7 +39,6 @@ def settings_of(shape: Shape) -> dict[str, Any]:
 
 class System:
     def __init__(self, shape: Shape, device: str, words: Sequence[str] = (), **changes: Any) -> None:
-        seqlabel.keep_freed_memory()  # as the command line does
         self.settings, self.devices = (
             Settings.of(settings_of(shape) | changes),
             Devices(ClusterSettings(devices=1)),
@@ -72,9 +71,9 @@ class System:
         if self.feed is None:  # it settles the shapes to compile, and makes its batches anew in each epoch
             texts, sparse = Encoded(ids, offsets, np.diff(offsets)), is_sparse(self.learner.step)
             self.feed = Feed(texts, labels, np.ones(2), self.settings.training, self.devices, sparse)
-        for batch, _ in self.feed.epoch(1):
-            self.learner.learn(batch)
-        self.learner.update_average()
+        for stack, _ in self.feed.epoch(1):
+            self.learner.check_finite()
+            self.learner.learn(stack)
         return self.learner.take_totals()["loss"]
 
     def classify(self, texts: list[str]) -> np.ndarray:

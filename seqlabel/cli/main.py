@@ -148,7 +148,6 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
-    process.keep_freed_memory()
     process.cache_compiled_programs()
     process.collect_garbage_rarely()
     for stream in sys.stdout, sys.stderr:

@@ -37,7 +37,7 @@ from seqlabel.runs.record import versions
 from seqlabel.text.encoded import Encoded
 from seqlabel.training.devices import Devices
 from seqlabel.training.feed import Feed
-from seqlabel.training.learner import Learner, is_sparse, train_step
+from seqlabel.training.learner import STACK, Learner, is_sparse, train_steps
 from seqlabel.training.memory import check_memory
 from seqlabel.training.step import Step
 
@@ -46,7 +46,6 @@ log = logging.getLogger(__name__)
 # One direction, the last state and no dropout; and no sweep of the embedding, which would hide the cell.
 MODEL = {"preset": "plain", "sparse_updates": True, "clip": 1.0}
 VOCABULARY = 10_000
-BATCHES = 4
 ROUNDS = 7
 AXES = ("length", "width", "batch_size")
 
@@ -99,18 +98,20 @@ class Contender:
     ) -> None:
         check_dimensions(settings.model)
         blueprint, size = Blueprint(settings.model, cell, VOCABULARY, 1), settings.training.batch_size
-        texts = _texts(BATCHES * size, length)
+        texts = _texts(STACK * size, length)
         check_memory(blueprint, texts, size, devices.all)
         # A class of its own equals no earlier step, so JAX has no program for it yet.
         step = type("Step", (Step,), {})(blueprint, settings.step, total_steps=10**6)
         feed = Feed(texts, np.arange(len(texts)) % 2, np.ones(2), settings.training, devices, is_sparse(step))
-        self.batches = itertools.cycle(list(feed.epoch(1)))
+        self.stack = next(feed.epoch(1))[0]
+        self.tokens = jax.tree.map(lambda stacked: stacked[0], self.stack.batches.tokens)
+        self.positions = size * length
         self.learner = learner = Learner(step, blueprint.initial_weights(random_key(0)), 0, devices)
         self.weights = jax.tree.map(jax.numpy.copy, learner.model)
 
-        started, batch = time.perf_counter(), next(self.batches)[0]
-        arguments = learner.state, learner.last_use, learner.frozen, batch, learner.key
-        memory = train_step.lower(step, *arguments).compile().memory_analysis()
+        started = time.perf_counter()
+        arguments = learner.state, learner.last_use, learner.frozen, self.stack, learner.key
+        memory = train_steps.lower(step, *arguments).compile().memory_analysis()
         self.facts = {
             "cell": name,
             **dict(zip(AXES, (length, settings.model.hidden, size), strict=True)),
@@ -124,19 +125,16 @@ class Contender:
         }
         self.network = compiled(lambda weights, tokens: blueprint.assemble(weights)(tokens))
 
-    def training(self, steps: int) -> int:
-        """Take `steps` steps and wait for them. Returns the tokens read."""
-        tokens = 0
-        for batch, real in itertools.islice(self.batches, steps):
-            self.learner.learn(batch)
-            tokens += real
+    def training(self, stacks: int) -> int:
+        """Take steps in whole stacks, as training does, and wait for them. Returns the tokens read."""
+        for _ in range(stacks):
+            self.learner.learn(self.stack)
         jax.block_until_ready(self.learner.state)
-        return tokens
+        return stacks * int(self.stack.size) * self.positions
 
     def forward(self, steps: int) -> int:
-        batches = list(itertools.islice(self.batches, steps))
-        jax.block_until_ready([self.network(self.weights, batch.tokens) for batch, _ in batches])
-        return sum(real for _, real in batches)
+        jax.block_until_ready([self.network(self.weights, self.tokens) for _ in range(steps)])
+        return steps * self.positions
 
 
 def race(contenders: list[Contender], seconds: float) -> list[dict[str, Any]]:

@@ -3,6 +3,8 @@
 - A `Lookup` is projected once for each distinct word, not once for each position.
 - Time is cut into chunks. A chunk's `xw` is made just before it is used, and its share of the weights'
   gradients is summed just after, so neither makes a round trip through main memory.
+- `xw` is fetched one turn ahead and carried. Otherwise XLA fuses the fetch into the gates, and the fused
+  loop is not vectorized.
 - The backward pass keeps each step's state and `hw`, and gets the rest from `jax.vjp` of the step.
   With `recompute` it keeps one state for each chunk and runs the chunk again.
 - Chunks after the longest text are skipped, so one compiled shape serves many lengths. Outputs at the
@@ -87,12 +89,15 @@ def _add(a: PyTree, b: PyTree) -> PyTree:
 def _forward_chunk(plan: Plan, cell: Cell, state: State, xw: Blocks, update: Array) -> tuple[State, PyTree]:
     """The state after one chunk, its outputs, and the state and `hw` that each step started from."""
 
-    def advance(state: State, position: tuple[Blocks, Array]) -> tuple[State, PyTree]:
+    def advance(carry: tuple[State, Blocks], step: Array) -> PyTree:
+        state, xw_now = carry
         hw = cell.recur(state[0])
-        after = masked_step(cell, state, position[0], hw, position[1])
-        return after, (after[0], (state, hw))
+        after = masked_step(cell, state, xw_now, hw, update[step])
+        return (after, xw[step - 1 if plan.reverse else step + 1]), (after[0], (state, hw))
 
-    return lax.scan(advance, state, (xw, update), reverse=plan.reverse)
+    start = state, xw[-1 if plan.reverse else 0]
+    (state, _), results = lax.scan(advance, start, jnp.arange(len(xw)), reverse=plan.reverse)
+    return state, results
 
 
 def _forward(plan: Plan, cell: Cell, chunks: Chunks, state: State) -> tuple[tuple[Outputs, State], PyTree]:
@@ -108,7 +113,6 @@ def _forward(plan: Plan, cell: Cell, chunks: Chunks, state: State) -> tuple[tupl
     def advance(turn: Array, carry: PyTree) -> PyTree:
         state, xw, buffers = carry
         state, results = run_chunk(state, xw, place(turn))
-        # Fetching one turn ahead keeps XLA from fusing the look-up into the gates, which is 4x slower.
         return state, chunks.xw(cell, place(turn + 1)), _put(buffers, results, place(turn))
 
     first = chunks.xw(cell, place(0))

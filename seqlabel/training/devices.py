@@ -25,15 +25,17 @@ class Devices:
         self.is_writer, self.is_cluster = jax.process_index() == 0, jax.process_count() > 1
         mesh = Mesh(np.array(self.all), ("batch",))
 
-        def sharding(*axes: str | None) -> jax.sharding.Sharding:
+        def sharding(*axes: str | None) -> Any:
             return (
                 NamedSharding(mesh, PartitionSpec(*axes))
                 if len(self.all) > 1
                 else SingleDeviceSharding(*self.all)
             )
 
-        self.whole, by_text = sharding(), sharding("batch")
-        self.batch = Batch(Tokens(self.whole, sharding(None, "batch"), by_text), by_text, by_text, self.whole)
+        self.whole, by_text = sharding(), sharding(None, "batch")  # batches come in stacks
+        self.batch = Batch(
+            Tokens(self.whole, sharding(None, None, "batch"), by_text), by_text, by_text, self.whole
+        )
 
     def __str__(self) -> str:
         hosts = f" in {jax.process_count()} processes" if self.is_cluster else ""
@@ -42,7 +44,8 @@ class Devices:
     def describe(self) -> dict[str, str]:
         """For the record. Unless JAX is told otherwise, float32 products use an accelerator's fast units."""
         fastest = {"gpu": "tensorfloat32", "tpu": "bfloat16"}.get(self.all[0].platform, "float32")
-        return {"devices": str(self), "float32_products": jax.config.jax_default_matmul_precision or fastest}
+        chosen = jax.default_matmul_precision.value
+        return {"devices": str(self), "float32_products": chosen or fastest}
 
     def replicate(self, tree: PyTree) -> PyTree:
         return jax.tree.map(lambda array: _place(array, self.whole), tree)

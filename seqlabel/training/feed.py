@@ -1,19 +1,21 @@
 """The training batches of each epoch, in a seeded order and already on their devices."""
 
-import itertools
+import collections
 import math
 from collections.abc import Iterator
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
 from seqlabel.analysis.metrics import Targets
-from seqlabel.batching.packing import Packed, pack, pad
+from seqlabel.batching.packing import Packed, Shape, pack, pad, shape_of
 from seqlabel.batching.plans import shuffled_batches, training_shapes
 from seqlabel.config.training import TrainingSettings
 from seqlabel.errors import InputError, did_you_mean
 from seqlabel.text.encoded import Encoded
 from seqlabel.training.devices import Devices
+from seqlabel.training.learner import STACK, Stack
 from seqlabel.training.loss import Batch
 
 
@@ -31,24 +33,35 @@ class Feed:
         self.settings, self.devices = settings, devices
         self.shapes = training_shapes(texts, settings.batch_size, len(devices.all), sparse)
 
-    def epoch(self, number: int, skip: int = 0) -> Iterator[tuple[Batch, int]]:
-        """Each batch with its number of real tokens. The next is on its way while one is used."""
-        plan = shuffled_batches(self.texts.lengths, self.settings.batch_size, self.settings.seed, number)
-        packed = itertools.chain.from_iterable(pack(self.texts, rows, self.shapes) for rows in plan)
-        placed = map(self._place, itertools.islice(packed, skip, None))
-        for current, _next in itertools.pairwise(itertools.chain(placed, [None])):
-            assert current is not None
-            yield current
+    def epoch(self, number: int, skip: int = 0) -> Iterator[tuple[Stack, int]]:
+        """Each stack after the first `skip` batches, with its number of real tokens."""
+        for stack in self._stacks(number):
+            if (skip := skip - len(stack)) < 0:
+                batches = jax.tree.map(_stacked, *map(self._batch, stack))
+                tokens = int(batches.tokens.lengths.sum())
+                yield Stack(self.devices.split(batches), np.int32(len(stack))), tokens
 
-    def _place(self, packed: Packed) -> tuple[Batch, int]:
+    def _stacks(self, epoch: int) -> Iterator[list[Packed]]:
+        waiting = collections.defaultdict[Shape, list[Packed]](list)
+        for rows in shuffled_batches(self.texts.lengths, self.settings.batch_size, self.settings.seed, epoch):
+            for packed in pack(self.texts, rows, self.shapes):
+                waiting[shape := shape_of(packed)].append(packed)
+                if len(waiting[shape]) == STACK:
+                    yield waiting.pop(shape)
+        yield from waiting.values()
+
+    def _batch(self, packed: Packed) -> Batch:
         size, targets = len(packed.tokens.lengths), self.targets[packed.rows]
         weights = (
             self.class_weights[targets] if targets.ndim == 1 else np.where(targets, self.class_weights, 1)
         )
-        batch = Batch(
+        return Batch(
             packed.tokens, pad(targets, size), pad(weights, size, dtype=np.float32), packed.table_rows
         )
-        return self.devices.split(batch), int(packed.tokens.lengths.sum())
+
+
+def _stacked(*arrays: np.ndarray) -> np.ndarray:
+    return pad(np.stack(arrays), STACK, dtype=arrays[0].dtype.type)
 
 
 def total_steps(rows: int, settings: TrainingSettings) -> int:

@@ -1,6 +1,7 @@
 """The arrays of a training in progress, and the compiled programs that change them."""
 
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,13 @@ from seqlabel.training.loss import Batch
 from seqlabel.training.sparse import LastUse, sparse_step
 from seqlabel.training.step import Step, TrainState, no_totals
 
-AVERAGE_EVERY = 8  # steps; the average sweeps the whole embedding table
+# Steps in one call of the device. A call pays for its dispatch and, on a CPU, for mapping its buffers anew.
+STACK = 8
+
+
+class Stack(NamedTuple):
+    batches: Batch  # of one shape, along a new first axis of size STACK
+    size: np.int32  # how many of them are real
 
 
 class Learner:
@@ -28,14 +35,13 @@ class Learner:
         trainable = {name: value for name, value in weights.items() if name not in frozen}
         self.state, self.last_use, self.average, self.best = _start(step, devices.replicate(trainable))
 
-    def learn(self, batch: Batch) -> None:
-        self.state, self.last_use = train_step(
-            self.step, self.state, self.last_use, self.frozen, batch, self.key
+    def learn(self, stack: Stack) -> None:
+        """Start a step on each batch, without waiting for the results."""
+        self.state, self.last_use = train_steps(
+            self.step, self.state, self.last_use, self.frozen, stack, self.key
         )
-
-    def update_average(self) -> None:
-        if self.step.settings.average:
-            self.average = _averaged(self.step.settings.average, self.average, self.state)
+        if self.step.settings.average:  # once for the stack, because it sweeps the whole embedding table
+            self.average = _averaged(self.step.settings.average, self.average, self.state, stack.size)
 
     @property
     def model(self) -> Weights:
@@ -88,15 +94,20 @@ def is_sparse(step: Step) -> bool:
 
 
 def step_program(
-    step: Step, state: TrainState, last_use: LastUse | None, frozen: Weights, batch: Batch, key: jax.Array
+    step: Step, state: TrainState, last_use: LastUse | None, frozen: Weights, stack: Stack, key: jax.Array
 ) -> tuple[TrainState, LastUse | None]:
     key = jax.random.wrap_key_data(key, impl="unsafe_rbg")
-    if last_use is None:
-        return step(state, frozen, batch, key), None
-    return sparse_step(step, state, last_use, frozen, batch, key)
+
+    def take_step(number: jax.Array, carry: PyTree) -> PyTree:
+        batch = jax.tree.map(lambda stacked: stacked[number], stack.batches)
+        if last_use is None:
+            return step(carry[0], frozen, batch, key), None
+        return sparse_step(step, carry[0], carry[1], frozen, batch, key)
+
+    return jax.lax.fori_loop(0, stack.size, take_step, (state, last_use))
 
 
-train_step = compiled(step_program, static_argnums=0, donate_argnums=(1, 2))
+train_steps = compiled(step_program, static_argnums=0, donate_argnums=(1, 2))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -117,7 +128,7 @@ def _copy(weights: Weights) -> Weights:
 
 
 @functools.partial(compiled, static_argnums=0, donate_argnums=1)
-def _averaged(decay: float, average: Weights, state: TrainState) -> Weights:
+def _averaged(decay: float, average: Weights, state: TrainState, steps: np.int32) -> Weights:
     # Early on the memory is short, so that the random initial weights are soon forgotten.
-    kept = jnp.minimum(decay, state.steps / (state.steps + 9)) ** AVERAGE_EVERY
+    kept = jnp.minimum(decay, state.steps / (state.steps + 9)) ** steps
     return optax.incremental_update(state.weights, average, 1 - kept)

@@ -8,10 +8,8 @@ from seqlabel.nn.blueprint import Weights
 from seqlabel.training.display import Display
 from seqlabel.training.feed import Feed
 from seqlabel.training.keeper import Keeper
-from seqlabel.training.learner import AVERAGE_EVERY, Learner
+from seqlabel.training.learner import Learner
 from seqlabel.training.stopping import Progress, Record, best_epoch, should_stop
-
-LOOK_EVERY = 16  # steps between the moments at which the host waits for the device
 
 
 def train_epochs(
@@ -26,19 +24,15 @@ def train_epochs(
     progress = keeper.restore(learner)
     while not should_stop(progress.history, settings):
         started = time.perf_counter() - progress.seconds
-        for batch, tokens in feed.epoch(progress.epoch, skip=progress.batches):
-            learner.learn(batch)
-            progress.batches += 1
-            progress.tokens += tokens
-            if progress.batches % AVERAGE_EVERY == 0:
-                learner.update_average()
-            if progress.batches % LOOK_EVERY == 0:
+        for stack, tokens in feed.epoch(progress.epoch, skip=progress.batches):
+            if progress.batches:  # the device was busy with the stack before while this one was made
                 learner.check_finite()
                 progress.seconds = time.perf_counter() - started
                 display.advance(progress)
                 keeper.save_if_due(learner, progress)
-        if progress.batches % AVERAGE_EVERY:
-            learner.update_average()
+            learner.learn(stack)
+            progress.batches += int(stack.size)
+            progress.tokens += tokens
         learner.check_finite()
         speed = progress.tokens / (time.perf_counter() - started)
 
