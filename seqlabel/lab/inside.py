@@ -139,7 +139,7 @@ def _trace(probe: _Probe, weights: Weights, tokens: Tokens, nudges: State | None
     """The cell's last state and all its states, with `nudges` added to each as it is made."""
     network, settings = probe.blueprint.assemble(weights), probe.blueprint.settings
     x, encoder = spell_out(network.embedding(tokens)), network.encoder
-    cell = encoder.layers[probe.layer].cells[probe.backward]
+    cell = encoder.layers[probe.layer].cells[int(probe.backward)]
     if probe.layer:
         encoder.layers = nnx.List(list(encoder.layers)[: probe.layer])
         x = encoder(x, tokens.mask).outputs

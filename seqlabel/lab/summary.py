@@ -12,6 +12,7 @@ from seqlabel.lab.trials import Trial
 
 Trials = dict[str, dict[int, list[Trial]]]  # by cell, by grid point, by seed
 LEVEL = 0.05
+NO_SPREAD = 1e-10
 
 
 def summarize(
@@ -78,9 +79,14 @@ def _rank(runs: Sequence[Trial], metric: str) -> tuple[float, ...]:
 def _verdict(difference: Mapping[str, Any], metric: str) -> str:
     if difference["p_value"] is None:
         return "too few runs to tell"
-    if difference["p_value"] >= LEVEL:
-        return "no detectable difference"
-    return "better" if (difference["mean"] > 0) != (metric == "loss") else "worse"
+    side = "better" if (difference["mean"] > 0) != (metric == "loss") else "worse"
+    if difference["p_value"] < LEVEL:
+        return side
+    # With no spread there is no t test, and the sign test needs six seeds: say only what was seen.
+    low, high = difference["interval"]
+    if high - low < NO_SPREAD < abs(difference["mean"]):
+        return f"{side} in each seed, untested"
+    return "no detectable difference"
 
 
 def _speed(runs: Sequence[Trial]) -> dict[str, float | None]:

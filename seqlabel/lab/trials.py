@@ -1,4 +1,4 @@
-"""The runs of a comparison. They share one split of the data, and a tokenizer wherever their settings allow."""
+"""The runs of a comparison. They share one split, and a tokenizer wherever their settings allow."""
 
 import math
 import time
@@ -133,9 +133,7 @@ class Arena:
         for name, part in self.scored.items():
             with np.errstate(invalid="ignore"):
                 targets, probabilities = self.targets[name], predict(part)
-            if not np.isfinite(
-                probabilities
-            ).all():  # a state can overflow on longer texts than it trained on
+            if not np.isfinite(probabilities).all():  # a state can overflow on longer texts
                 raise DivergedError(f"The outputs on the {name} part aren't finite.")
             scores = metrics.score(targets, probabilities, self.record.classes, thresholds=thresholds)
             trial.scores[name] = {metric: scores[metric] for metric in METRICS}

@@ -1,0 +1,71 @@
+import json
+
+import jax
+import pytest
+
+import seqlabel
+from seqlabel.cli.main import run
+from seqlabel.errors import InputError
+from seqlabel.lab import timing
+from seqlabel.training.learner import Learner
+
+
+def test_bench_times_the_training_step(tmp_path, capsys, monkeypatch):
+    learners, learn = set(), Learner.learn
+    monkeypatch.setattr(Learner, "learn", lambda self, batch: learners.add(self) or learn(self, batch))
+    cell = "seqlabel.cells.elman:Elman"  # spelled as a user's own
+    shapes = ["--lengths", "8", "256", "--widths", "8", "--batch-sizes", "4", "--seconds", "0.01"]
+    assert run(["bench", "--cells", cell, *shapes, "--json", "--out", str(tmp_path)]) == 0
+    results = json.loads(capsys.readouterr().out)
+    short, long = results["rows"]
+    assert [(row["cell"], row["length"], row["scan"]) for row in (short, long)] == [
+        (cell, 8, "tuned"),
+        (cell, 256, "tuned"),
+    ]
+    assert [int(learner.state.steps) > timing.ROUNDS for learner in learners] == [True, True]
+    assert short["parameters"] == 17 * 8 + 9
+    assert short["peak_bytes"] > 2 * 4 * 8 * timing.VOCABULARY  # the embedding, and the optimizer's for it
+    assert long["peak_bytes"] - short["peak_bytes"] > 4 * 8 * 4 * (256 - 8)  # the states that were added
+    assert results["environment"]["jax"] == jax.__version__
+    assert results["settings"]["precision"] == "float32"
+    assert (tmp_path / "report.html").read_text().count("<svg") == 3
+    assert jax.config.jax_enable_compilation_cache
+
+
+def test_speed_is_tokens_over_the_median_time(monkeypatch):
+    class Steady:
+        """Reads 100 tokens in a step, on a clock of its own that once stalls."""
+
+        now, calls = 0.0, 0
+
+        def __init__(self, seconds):
+            self.seconds, self.facts = seconds, {}
+
+        def training(self, steps):
+            Steady.calls += 1
+            Steady.now += steps * self.seconds + 60 * (Steady.calls == 8)
+            return 100 * steps
+
+        def forward(self, steps):
+            return 3 * self.training(steps)
+
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: Steady.now)
+    rows = timing.race([Steady(0.01), Steady(0.5)], seconds=1)
+    assert [list(row.values()) for row in rows] == [pytest.approx([1e4, 3e4]), pytest.approx([200, 600])]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"cells": ["linear"]}, "no training step"),
+        ({"hidden": 8}, "--hidden is not a setting of bench"),
+        ({"epochs": 2}, "no setting 'epochs'"),
+        ({"lengths": []}, "at least one number"),
+        ({"widths": [0]}, "--widths can't be"),
+        ({"lengths": [10**9]}, "Lower --lengths"),
+        ({"scan": "parallel"}, "needs a linear cell"),
+    ],
+)
+def test_mistakes(arguments, message):
+    with pytest.raises(InputError, match=message):
+        seqlabel.bench(**arguments)
