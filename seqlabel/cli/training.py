@@ -9,6 +9,7 @@ from typing import Any
 from seqlabel import api
 from seqlabel.analysis import terminal
 from seqlabel.cli.output import print_json, show
+from seqlabel.errors import InputError
 from seqlabel.prediction.classifier import Classifier
 
 log = logging.getLogger(__name__)
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 
 def train(source: str, out: str | None = None, as_json: bool = False, **flags: Any) -> None:
     if out is None:
+        if flags.get("coordinator") or flags.get("slurm"):
+            raise InputError("Several processes must write to one folder. Name it with --out.")
         name = re.sub(r"\W+", "-", Path(source).stem).strip("-") or "run"
         out = next(
             str(path) for n in itertools.count(1) if not (path := Path("runs", f"{name}-{n}")).exists()

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import io
 import itertools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -47,7 +49,11 @@ def predict(
         return itertools.chain(list(itertools.islice(chunks, 1)), chunks)  # a wrong column shows here
 
     target: contextlib.AbstractContextManager[IO[bytes]] = contextlib.nullcontext(sys.stdout.buffer)
+    if isinstance(sys.stdout.buffer, io.RawIOBase):  # under `python -u`, a short write would go unnoticed
+        target = os.fdopen(sys.stdout.fileno(), "wb", closefd=False)
     if output.out:
+        if Path(output.out).exists() and not Path(output.out).is_file():
+            raise InputError(f"--out takes a file, and {output.out} is a folder, a pipe or a device.")
         if Path(output.out).exists() and not overwrite:
             raise InputError(f"{output.out} exists. Choose another --out, or add --overwrite.")
         target = replacing(Path(output.out))

@@ -104,6 +104,8 @@ class Member:
         member = Member(tokenizer, blueprint, jax.device_put(weights), record.multi_label)
         if (folder / TUNING).exists():
             member.tuning = read_json(folder / TUNING, Tuning)
+            if not member.tuning.best_epoch:
+                raise InputError(f"{folder / TUNING} is damaged (it names no best epoch). {RESTORE}")
         if member.tuning.network_weight is not None:
             check_seal(folder / LINEAR)
             from seqlabel.linear.model import LinearModel  # SciPy is slow to import

@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,9 +30,10 @@ def save(model_folder: Path, position: tuple[int, int], arrays: Arrays, progress
         writing(path, ValueError, RuntimeError),  # TensorStore reports a full disk as a ValueError
         sealing(path) if is_writer else contextlib.nullcontext(draft_of(path)) as draft,
         options,
+        _one_error_only(),
     ):
         _wait_for_writer()
-        ocp.save_checkpointables(draft, arrays)  # type: ignore[arg-type]
+        ocp.save_checkpointables(draft, arrays)
         _wait_for_writer()
         if is_writer:
             write_json(draft / PROGRESS, progress)
@@ -38,7 +41,9 @@ def save(model_folder: Path, position: tuple[int, int], arrays: Arrays, progress
         prune(model_folder, KEPT)
 
 
-def load_newest(model_folder: Path, like: Arrays, kind: type[Notes]) -> tuple[Arrays, Notes] | None:
+def load_newest(
+    model_folder: Path, like: Arrays, parse: Callable[[Any], Notes]
+) -> tuple[Arrays, Notes] | None:
     """The arrays, placed as those in `like` are, and the progress. None if nothing was saved yet."""
     saved = _saved(model_folder)
     if not saved:
@@ -48,8 +53,9 @@ def load_newest(model_folder: Path, like: Arrays, kind: type[Notes]) -> tuple[Ar
     check_seal(path, remedy)
     abstract = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=a.sharding), like)
     with reading(path, remedy):
+        progress = parse(read_json(path / PROGRESS, object, remedy))
         arrays: Any = ocp.load_checkpointables(path, abstract)
-    return arrays, read_json(path / PROGRESS, kind, remedy)
+    return arrays, progress
 
 
 def prune(model_folder: Path, keep: int) -> None:
@@ -67,6 +73,15 @@ def _saved(model_folder: Path) -> list[Path]:
     paths = (model_folder.absolute() / CHECKPOINTS).glob("*")
     named = ((re.fullmatch(r"epoch-(\d+)-batch-(\d+)", path.name), path) for path in paths)
     return [path for _, path in sorted((tuple(map(int, m.groups())), path) for m, path in named if m)]
+
+
+@contextlib.contextmanager
+def _one_error_only() -> Iterator[None]:
+    """After a save has failed, each write still under way would print a traceback of its own."""
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda late: str(late.exc_value) == "Event loop is closed" or report(late)
+    yield
+    sys.unraisablehook = report  # not after a failure: those writes end later
 
 
 def _wait_for_writer() -> None:

@@ -6,7 +6,7 @@ import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -21,13 +21,16 @@ CHECKSUMS = "checksums.json"
 RESTORE = "Restore it from a copy, or train again."
 
 
+class _Seal(msgspec.Struct):
+    files: Annotated[dict[str, int], msgspec.Meta(min_length=1)]  # the CRC-32 of each
+
+
 @contextlib.contextmanager
 def writing(path: Path, *failures: type[Exception]) -> Iterator[None]:
+    caught = (OSError, *failures)
     try:
         yield
-    except SeqlabelError:
-        raise
-    except (OSError, *failures) as error:
+    except caught as error:
         raise StorageError(
             f"Could not write {path}: {reason(error)}. What was saved before is intact. "
             "Free some space or mend the folder's permissions, then resume or run again."
@@ -91,7 +94,7 @@ def sealing(folder: Path) -> Iterator[Path]:
             for path in files.values():
                 with path.open("r+b") as file:
                     os.fsync(file.fileno())
-            write_json(draft / CHECKSUMS, {name: _file_checksum(path) for name, path in files.items()})
+            write_json(draft / CHECKSUMS, _Seal({name: _file_checksum(path) for name, path in files.items()}))
             remove(folder)
             draft.rename(folder)
         finally:
@@ -101,7 +104,7 @@ def sealing(folder: Path) -> Iterator[Path]:
 def check_seal(folder: Path, remedy: str = RESTORE) -> None:
     """Name the first file of a sealed folder that is not as it was written."""
     files = _files_in(folder)
-    for name, expected in read_json(folder / CHECKSUMS, dict[str, int], remedy).items():
+    for name, expected in read_json(folder / CHECKSUMS, _Seal, remedy).files.items():
         with reading(folder / name, remedy):
             if name not in files:
                 raise ValueError("there is no such file")

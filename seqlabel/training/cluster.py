@@ -45,13 +45,15 @@ def failing_together() -> Iterator[None]:
 
     As Python exits, JAX would wait for the others, while they wait for this one's next gradient.
     """
-    try:
+    if jax.process_count() == 1:
         yield
+        return
+    try:
+        with _output_to_stderr():
+            yield
     except StoppedError:  # they have all agreed to stop
         raise
     except BaseException as error:
-        if jax.process_count() == 1:
-            raise
         atexit.register(_leave, getattr(error, "exit_code", 1))
         cause = error.__cause__ or error
         if isinstance(cause, Exception) and re.search("Gloo|NCCL|[Cc]oordination ?[Ss]ervice", str(cause)):
@@ -60,6 +62,19 @@ def failing_together() -> Iterator[None]:
                 "then go on with `seqlabel resume`."
             ) from error
         raise
+
+
+@contextlib.contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Gloo announces its connections on standard output, which is for results."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
 
 
 def _leave(status: int) -> None:

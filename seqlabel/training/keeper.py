@@ -9,11 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from seqlabel.config.training import TrainingSettings
 from seqlabel.errors import StoppedError
 from seqlabel.runs.files import write_weights
 from seqlabel.runs.folder import WEIGHTS
 from seqlabel.training.learner import Learner
-from seqlabel.training.stopping import Progress
+from seqlabel.training.stopping import Progress, should_stop
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +56,8 @@ class Signals(contextlib.ExitStack):
 class Keeper:
     """Keeps the checkpoints in one model's folder. Without a folder, it keeps nothing."""
 
-    def __init__(self, folder: Path | None, interval: float, signals: Signals) -> None:
-        self.folder, self.interval, self.signals = folder, interval, signals
+    def __init__(self, folder: Path | None, settings: TrainingSettings, signals: Signals) -> None:
+        self.folder, self.settings, self.signals = folder, settings, signals
         self.saved_at = time.monotonic()
 
     def restore(self, learner: Learner) -> Progress:
@@ -62,7 +65,7 @@ class Keeper:
             return Progress()
         from seqlabel.runs import checkpoints  # Orbax is slow to import
 
-        saved = checkpoints.load_newest(self.folder, learner.arrays(), Progress)
+        saved = checkpoints.load_newest(self.folder, learner.arrays(), self._checked)
         if saved is None:
             if (self.folder / WEIGHTS).exists():
                 log.warning(f"{self.folder} has no checkpoint, so its training starts from the first epoch.")
@@ -73,7 +76,7 @@ class Keeper:
         return progress
 
     def save_if_due(self, learner: Learner, progress: Progress) -> None:
-        is_late = time.monotonic() - self.saved_at >= self.interval
+        is_late = time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds
         if self.folder and any(learner.devices.agree([self.signals.number, is_late])):
             self.save(learner, progress, is_best=False)
 
@@ -87,3 +90,11 @@ class Keeper:
         checkpoints.save(self.folder, (progress.epoch, progress.batches), learner.arrays(), progress)
         self.saved_at = time.monotonic()
         self.signals.stop_for(int(learner.devices.agree([self.signals.number])[0]))
+
+    def _checked(self, stored: Any) -> Progress:
+        progress = msgspec.convert(stored, Progress)
+        progress.history = [record | {"epoch": epoch} for epoch, record in enumerate(progress.history, 1)]
+        should_stop(progress.history, self.settings)  # fails if a score is missing
+        if not (0 <= progress.batches < 2**31 and progress.seconds >= 0):
+            raise ValueError("its place in the epoch is impossible")
+        return progress

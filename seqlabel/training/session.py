@@ -147,7 +147,7 @@ class Session:
         )
         learner = Learner(step, member.weights, settings.seed, self.devices)
         member.weights = {}  # the learner has its own
-        keeper = Keeper(store.work.model(number) if store else None, settings.checkpoint_seconds, signals)
+        keeper = Keeper(store.work.model(number) if store else None, settings, signals)
         with (
             signals.deferred(),
             Display(
