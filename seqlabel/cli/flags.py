@@ -15,12 +15,15 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **options)
 
-    def add_settings(self, *groups: type, leave_out: Collection[str] = ()) -> None:
+    def add_settings(self, *groups: type, leave_out: Collection[str] = (), **defaults: Any) -> None:
+        """`defaults` are shown in place of the fields' own, for a command that has others."""
         for group in groups:
             section = self.add_argument_group(group.__doc__)
             for field in dataclasses.fields(group):
                 if field.name not in leave_out:
-                    section.add_argument(flag(field.name), **_options(field))
+                    section.add_argument(
+                        flag(field.name), **_options(field, defaults.get(field.name, field.default))
+                    )
 
     def parse(self, arguments: list[str]) -> dict[str, Any]:
         values, unknown = self.parse_known_intermixed_args(arguments)
@@ -36,9 +39,10 @@ class Parser(argparse.ArgumentParser):
         )
 
 
-def _options(field: dataclasses.Field[Any]) -> dict[str, Any]:
-    shown = field.default not in (None, ()) and field.default is not False
-    default = "on" if field.default is True else field.default
+def _options(field: dataclasses.Field[Any], default: Any) -> dict[str, Any]:
+    shown = default not in (None, ()) and default is not False
+    default = " ".join(map(str, default)) if isinstance(default, tuple) else default
+    default = "on" if default is True else default
     options = {"help": (field.metadata["help"] + f" [{default}]" * shown).replace("%", "%%")}
     kinds = (field.type, *get_args(field.type))
     if bool in kinds:

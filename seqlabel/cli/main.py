@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from seqlabel import process
 from seqlabel.cli.flags import Parser
-from seqlabel.config.lab import NOT_BENCHED, NOT_COMPARED, BenchSettings, CompareSettings
+from seqlabel.config.lab import BENCHED_MODEL, NOT_BENCHED, NOT_COMPARED, BenchSettings, CompareSettings
 from seqlabel.config.model import ModelSettings
 from seqlabel.config.output import OutputSettings
 from seqlabel.config.reading import ReadingSettings
@@ -108,10 +108,10 @@ def compare(parser: Parser) -> None:
 
 
 def bench(parser: Parser) -> None:
-    """Measure the speed, compile time and memory of cells. The model is that of --preset plain."""
+    """Measure the speed, compile time and memory of cells."""
     parser.add_argument("--out", metavar="FOLDER", help="a new folder for the tables and plots")
     _json(parser)
-    parser.add_settings(BenchSettings, ModelSettings, StepSettings, leave_out=NOT_BENCHED)
+    parser.add_settings(BenchSettings, ModelSettings, StepSettings, leave_out=NOT_BENCHED, **BENCHED_MODEL)
 
 
 # Each command's arguments, and the module that has the function of the same name to carry it out.

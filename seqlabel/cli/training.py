@@ -1,14 +1,12 @@
 """`train` and `resume`."""
 
-import itertools
 import logging
-import re
 from pathlib import Path
 from typing import Any
 
 from seqlabel import api
 from seqlabel.analysis import terminal
-from seqlabel.cli.output import print_json, show
+from seqlabel.cli.output import new_folder, print_json, show
 from seqlabel.errors import InputError
 from seqlabel.prediction.classifier import Classifier
 
@@ -19,10 +17,7 @@ def train(source: str, out: str | None = None, as_json: bool = False, **flags: A
     if out is None:
         if flags.get("coordinator") or flags.get("slurm"):
             raise InputError("Several processes must write to one folder. Name it with --out.")
-        name = re.sub(r"\W+", "-", Path(source).stem).strip("-") or "run"
-        out = next(
-            str(path) for n in itertools.count(1) if not (path := Path("runs", f"{name}-{n}")).exists()
-        )
+        out = new_folder(Path(source).stem)
     _summarize(api.train(source, out, **flags), out, as_json)
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from seqlabel.config.fields import Count, convert, flag, names, setting
+from seqlabel.config.presets import PLAIN
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.config.settings import GROUPS
 from seqlabel.errors import InputError
@@ -24,6 +25,8 @@ NOT_COMPARED = ("cell", "network", "folds", "blend", "report", "tensorboard", "c
 NOT_IN_GRID = (*names(ReadingSettings), "seed", "split_seed", "validation_fraction", "test_fraction")
 # `bench` makes its own ids, and takes these from its shapes.
 NOT_BENCHED = ("cell", "network", "hidden", "embedding", "freeze_vectors", "average")
+# One direction, the last state and no dropout; and no sweep of the embedding, which would hide the cell.
+BENCHED_MODEL = PLAIN | {"preset": "plain", "sparse_updates": True, "clip": 1.0}
 
 
 @dataclasses.dataclass(frozen=True)

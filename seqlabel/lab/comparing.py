@@ -166,7 +166,7 @@ def _check(
     refuse(settings, [*NOT_COMPARED, *set(names(ClusterSettings)) - {"devices"}], "compare")
     if design.reference not in kinds:
         raise InputError(f"--reference {design.reference} is not among the --cells: {', '.join(kinds)}.")
-    if design.match_parameters and kinds[design.reference] is None:
+    if design.match_parameters and kinds[str(design.reference)] is None:
         raise InputError("--match-parameters needs a cell to match. Name one with --reference.")
     if points[0] and not any(kinds.values()):
         raise InputError("--grid has no effect on the linear model. Add a cell to --cells.")

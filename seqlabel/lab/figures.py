@@ -1,7 +1,7 @@
 """What `inside` finds, as Matplotlib figures. Keep one with its `savefig`."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import matplotlib
 import numpy as np
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from seqlabel.lab.inside import States
 
 NAMED_TOKENS = 80  # a longer text is marked with positions
-PLAIN_TEXT = STYLE | {"text.parse_math": False}  # a token may hold dollar signs
+HEAT_MAP: dict[Any, Any] = STYLE | {"axes.grid": False}
 
 
 def plot_states(states: "States") -> Figure:
@@ -25,7 +25,7 @@ def plot_states(states: "States") -> Figure:
     tokens = [printable(shorten(token, 20)) for token in states.tokens]
     if not tokens:
         raise InputError("This text has no tokens, so there are no states to plot.")
-    with matplotlib.rc_context(PLAIN_TEXT | {"axes.grid": False}):
+    with matplotlib.rc_context(HEAT_MAP):
         size = np.clip(2 + 0.2 * len(tokens), 6, 16), 1 + 2 * len(states.values)
         figure = Figure(figsize=size, layout="constrained")
         panels = figure.subplots(len(states.values), sharex=True, squeeze=False)[:, 0]

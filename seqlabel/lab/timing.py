@@ -20,7 +20,7 @@ from seqlabel.analysis.formatting import count
 from seqlabel.analysis.tables import Table
 from seqlabel.cells.base import Cell
 from seqlabel.config.fields import convert, names
-from seqlabel.config.lab import NOT_BENCHED, BenchSettings, refuse
+from seqlabel.config.lab import BENCHED_MODEL, NOT_BENCHED, BenchSettings, refuse
 from seqlabel.config.model import ModelSettings
 from seqlabel.config.settings import Settings, override
 from seqlabel.config.training import ClusterSettings, StepSettings
@@ -43,8 +43,6 @@ from seqlabel.training.step import Step
 
 log = logging.getLogger(__name__)
 
-# One direction, the last state and no dropout; and no sweep of the embedding, which would hide the cell.
-MODEL = {"preset": "plain", "sparse_updates": True, "clip": 1.0}
 VOCABULARY = 10_000
 ROUNDS = 7
 AXES = ("length", "width", "batch_size")
@@ -62,7 +60,11 @@ def bench(
         refuse(settings, NOT_BENCHED, "bench")
         values = convert(settings, BenchSettings, ModelSettings, StepSettings)
         design = BenchSettings(**{name: values.pop(name) for name in names(BenchSettings) if name in values})
-        given, kinds, devices = override(MODEL, values), _networks(cells), Devices(ClusterSettings(devices=1))
+        given, kinds, devices = (
+            override(BENCHED_MODEL, values),
+            _networks(cells),
+            Devices(ClusterSettings(devices=1)),
+        )
         flat, rows = Settings.of(given).flat(), []
         for kind in kinds.values():
             engine_name(Settings.of(given).model, kind)
@@ -212,7 +214,7 @@ def _texts(rows: int, length: int) -> Encoded:
 @contextlib.contextmanager
 def _without_compilation_cache() -> Iterator[None]:
     """With programs kept on disk, the compile time would be the time to read one."""
-    was_enabled = jax.config.jax_enable_compilation_cache
+    was_enabled = jax.config.values["jax_enable_compilation_cache"]
     try:
         jax.config.update("jax_enable_compilation_cache", False)
         compilation_cache.reset_cache()
