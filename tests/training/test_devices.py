@@ -1,0 +1,165 @@
+"""Several devices, several processes on loopback, and the step as an accelerator would get it."""
+
+import functools
+import json
+import os
+import signal
+from unittest import mock
+
+import jax
+import numpy as np
+import pytest
+
+import seqlabel
+from seqlabel import InputError
+from seqlabel.cells.registry import find_cell
+from seqlabel.config.settings import Settings
+from seqlabel.config.training import ClusterSettings
+from seqlabel.errors import StoppedError
+from seqlabel.nn.arrays import Tokens
+from seqlabel.nn.blueprint import Blueprint
+from seqlabel.nn.compiling import random_key
+from seqlabel.nn.engines import engine_name
+from seqlabel.runs import files
+from seqlabel.training import learner
+from seqlabel.training.cluster import SLURM_VARIABLES
+from seqlabel.training.devices import Devices
+from seqlabel.training.loss import Batch
+from seqlabel.training.step import Step
+from tests.runs import helpers
+from tests.runs.helpers import STEPS, at_step, send
+from tests.runs.processes import PATIENCE, Command, free_port
+
+
+def cpu_devices(count):
+    jax.config.update("jax_num_cpu_devices", count)
+
+
+def on_loopback():
+    """Gloo would listen at the host's own address. Heartbeats must outlast a busy machine's pauses."""
+    from jax._src.lib import _jax
+
+    _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
+    jax.distributed.initialize = functools.partial(
+        jax.distributed.initialize,
+        heartbeat_timeout_seconds=2 * PATIENCE,
+        shutdown_timeout_seconds=2 * PATIENCE,
+    )
+
+
+def under_slurm(number, port):
+    job = ["1", "localhost", "2", str(number), str(number)]
+    os.environ.update(zip(SLURM_VARIABLES, job, strict=True))
+    os.environ.update(JAX_COORDINATOR_PORT=str(port), JAX_COORDINATOR_BIND_ADDRESS=f"127.0.0.1:{port}")
+
+
+def forbid_writing():
+    return mock.patch.object(files, "replacing", side_effect=AssertionError("Only process 0 writes."))
+
+
+def two_processes(arguments, *setups_of_second, slurm=False, flags_of_second=()):
+    port, commands = free_port(), []
+    for number in 0, 1:
+        setups = [(on_loopback,), *[(under_slurm, number, port)] * slurm]
+        flags = ["--coordinator", f"127.0.0.1:{port}", "--processes", 2, "--process-id", number]
+        flags = ["--slurm"] if slurm else flags
+        if number:
+            setups, flags = [*setups, (forbid_writing,), *setups_of_second], [*flags, *flags_of_second]
+        commands.append(Command([*arguments, *flags], *setups))
+    return [command.wait() for command in commands]
+
+
+def assert_like_one_device(run):
+    expected, found = helpers.weights(helpers.finished()), helpers.weights(run)
+    for name in expected:
+        np.testing.assert_allclose(found[name], expected[name], atol=1e-4, err_msg=name)
+    models = seqlabel.load(run), seqlabel.load(helpers.finished())
+    np.testing.assert_allclose(*(model.predict_proba(helpers.PROBES) for model in models), atol=1e-3)
+
+
+def test_four_devices_go_on_from_one_and_hand_back(tmp_path):
+    with at_step(1, send(signal.SIGTERM)), pytest.raises(StoppedError):
+        helpers.train(tmp_path, blend=True)
+    four = Command(["resume", tmp_path], (cpu_devices, 4), (at_step, 8, send(signal.SIGTERM))).wait()
+    assert four.status == 128 + signal.SIGTERM, four.err
+    assert "on 4 × cpu" in four.err
+    helpers.resume(tmp_path)
+    assert_like_one_device(tmp_path)
+
+
+def test_two_processes_stop_together_and_resume_under_slurm(tmp_path):
+    stopped = two_processes(helpers.command(tmp_path, blend=True), (at_step, 3, send(signal.SIGTERM)))
+    assert [one.status for one in stopped] == [128 + signal.SIGTERM] * 2, [one.err for one in stopped]
+
+    first, second = two_processes(["resume", tmp_path, "--json"], slurm=True)
+    assert (first.status, second.status) == (0, 0), (first.err, second.err)
+    assert json.loads(first.out)["best_epoch"] == seqlabel.load(helpers.finished()).summary["best_epoch"]
+    assert second.out == ""
+    assert seqlabel.load(tmp_path).record.environment["devices"] == "2 × cpu in 2 processes"
+    assert_like_one_device(tmp_path)
+
+
+def test_a_killed_process_ends_the_other_and_one_device_resumes(tmp_path):
+    arguments = helpers.command(tmp_path, blend=True)
+    first, second = two_processes(arguments, (at_step, STEPS + 3, send(signal.SIGKILL)))
+    assert (first.status, second.status) == (1, -signal.SIGKILL), first.err
+    assert "Lost contact with another process" in first.err
+    assert "Traceback" not in first.err
+    helpers.resume(tmp_path)
+    assert_like_one_device(tmp_path)
+
+
+def test_processes_that_were_given_different_settings_refuse(tmp_path):
+    both = two_processes(helpers.command(tmp_path / "run"), flags_of_second=["--seed", 1])
+    assert all(one.status for one in both)
+    assert "differ in their settings and data" in both[0].err + both[1].err
+    assert not (tmp_path / "run" / "run.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"devices": 1000}, "more than the"),
+        ({"slurm": True}, "Start the command with srun"),
+        ({"coordinator": "127.0.0.1", "processes": 2, "process_id": 0}, "HOST:PORT"),
+        ({"coordinator": "127.0.0.1:99999", "processes": 2, "process_id": 0}, "HOST:PORT"),
+    ],
+)
+def test_mistaken_cluster_settings_are_refused_before_any_connection(settings, message, monkeypatch):
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
+    monkeypatch.setattr(jax.distributed, "initialize", mock.Mock(side_effect=AssertionError))
+    with pytest.raises(InputError, match=message):
+        Devices(ClusterSettings(**settings))
+
+
+def test_the_precision_of_products_is_recorded():
+    with jax.default_matmul_precision("highest"):
+        assert Devices(ClusterSettings()).describe()["float32_products"] == "highest"
+    assert seqlabel.load(helpers.finished()).record.environment["float32_products"] == "float32"
+
+
+@pytest.mark.parametrize(
+    ("cell", "scan", "precision"), [("lstm", "plain", "float32"), ("mingru", "parallel", "bfloat16")]
+)
+def test_the_step_lowers_for_cuda_and_tpu(cell, scan, precision):
+    chosen = helpers.SETTINGS | {"cell": cell, "precision": precision}
+    for platform in "gpu", "tpu":
+        assert engine_name(Settings.of(chosen).model, find_cell(cell), platform) == scan
+    settings = Settings.of(chosen | {"scan": scan})
+    step = Step(Blueprint(settings.model, find_cell(cell), vocabulary=40, outputs=3), settings.step, 10)
+
+    def whole_numbers(*shape):
+        return jax.ShapeDtypeStruct(shape, np.int32)
+
+    state = jax.eval_shape(lambda: step.start(step.blueprint.initial_weights(random_key(0))))
+    tokens = Tokens(words=whole_numbers(16, 3), ids=whole_numbers(8, 4), lengths=whole_numbers(4))
+    batch = Batch(tokens, whole_numbers(4), jax.ShapeDtypeStruct((4,), np.float32), whole_numbers(32))
+    stacked = jax.tree.map(lambda one: jax.ShapeDtypeStruct((learner.STACK, *one.shape), one.dtype), batch)
+    stack = learner.Stack(stacked, whole_numbers())
+    program = jax.jit(functools.partial(learner.step_program, step))
+    exported = jax.export.export(program, platforms=["cuda", "tpu"])(
+        state, whole_numbers(40), {}, stack, jax.random.key_data(random_key(0))
+    )
+    assert exported.platforms == ("cuda", "tpu")
+    assert [a.shape for a in exported.out_avals] == [a.shape for a in jax.tree.leaves(state)] + [(40,)]
+    assert "callback" not in exported.mlir_module()  # nothing in a step goes back to the host
