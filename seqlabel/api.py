@@ -195,6 +195,8 @@ def train_request(
     ):
         parts = parts or request.read()
         check_trainable(parts["train"])
+        if "validation" in parts and "validation_fraction" in request.given:
+            log.warning("There is a validation part, so --validation-fraction is not used.")
         settings = Settings.of(request.given, size_of(parts["train"]))
         record = Record(
             settings=settings.flat(),

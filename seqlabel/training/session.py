@@ -27,7 +27,7 @@ from seqlabel.training import results, stopping
 from seqlabel.training.devices import Devices
 from seqlabel.training.display import Display
 from seqlabel.training.feed import Feed, class_weights, total_steps
-from seqlabel.training.keeper import Keeper, Signals
+from seqlabel.training.keeper import Keeper, Signals, seconds_of
 from seqlabel.training.learner import Learner, is_sparse
 from seqlabel.training.loop import train_epochs
 from seqlabel.training.memory import check_memory
@@ -49,7 +49,7 @@ class Session:
         self.record, self.cell, self.devices, self.started = record, cell, devices, started
         self.settings, self.store = record.resolved(), Store(run, record, devices) if run else None
         self.first: Start | None = None
-        self.tuning_seconds = 0.0
+        self.tuning_seconds = self.restored_seconds = 0.0
 
     def train(self, parts: Parts) -> Classifier:
         clock, store = time.perf_counter(), self.store
@@ -69,7 +69,7 @@ class Session:
             model = Classifier(self.record, members)
             predicted = results.predict_parts(model, parts, folds)
             model.results = results.gather_results(model, predicted)
-            seconds = time.perf_counter() - clock
+            seconds = time.perf_counter() - clock + self.restored_seconds
             model.results |= {
                 "seconds": seconds,
                 "network_seconds": seconds - self.tuning_seconds * self.settings.training.blend,
@@ -96,6 +96,7 @@ class Session:
             log.info(f"Fold {number} of {settings.folds}")
         if store and (store.work.model(number) / TUNING).exists():
             member = Member.load(store.work.model(number), self.record, self.cell)
+            self.restored_seconds += seconds_of(member.tuning.history)
             store.tidy(number)
             return member
         member = self._train_network(number, fold, signals)
@@ -112,7 +113,8 @@ class Session:
         if not texts.lengths.any():
             raise InputError("No training text has a token. Check --text-column and the rules for tokens.")
         if vectors:
-            self.record.settings["embedding"] = vectors.table.shape[1]
+            self.record.settings["embedding"] = width = vectors.table.shape[1]
+            log.info(f"The vectors are {width} wide, and so --embedding is {width}.")
             self.settings = self.record.resolved()
         blueprint = blueprint_of(self.record, self.cell, tokenizer.size)
         check_memory(blueprint, texts, self.settings.training.batch_size, self.devices.all)
@@ -155,6 +157,7 @@ class Session:
             ) as display,
         ):
             history = train_epochs(learner, feed, validate, settings, keeper, display)
+        self.restored_seconds += keeper.restored_seconds
         member.weights = learner.best_model
         member.tuning.history, member.tuning.best_epoch = history, stopping.best_epoch(history, settings)
         member.tuning.lengths = length_histogram(texts.full_lengths)
