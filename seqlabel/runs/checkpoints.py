@@ -1,6 +1,7 @@
 """Checkpoints for resuming, by Orbax. One holds the best and the latest weights, so they never disagree."""
 
 import contextlib
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import jax
 import orbax.checkpoint.experimental.v1 as ocp
 
+from seqlabel.errors import StorageError
 from seqlabel.runs.files import check_seal, draft_of, read_json, reading, remove, sealing, write_json, writing
 from seqlabel.runs.folder import CHECKPOINTS
 
@@ -26,19 +28,20 @@ def save(model_folder: Path, position: tuple[int, int], arrays: Arrays, progress
     is_writer = jax.process_index() == 0
     options = ocp.Context()
     options.array.saving.use_compression = False  # weights hardly shrink
+    # Loading says where each array goes. On a full disk, the thread that writes this file can hang.
+    options.array.saving.enable_write_sharding_file = False
     with (
         writing(path, ValueError, RuntimeError),  # TensorStore reports a full disk as a ValueError
+        _pruned_after(model_folder) if is_writer else contextlib.nullcontext(),
         sealing(path) if is_writer else contextlib.nullcontext(draft_of(path)) as draft,
         options,
         _one_error_only(),
     ):
-        _wait_for_writer()
+        _wait_for_all()  # the writer clears the draft's place first
         ocp.save_checkpointables(draft, arrays)
-        _wait_for_writer()
+        _wait_for_all()  # and renames it last
         if is_writer:
             write_json(draft / PROGRESS, progress)
-    if is_writer:
-        prune(model_folder, KEPT)
 
 
 def load_newest(
@@ -76,16 +79,32 @@ def _saved(model_folder: Path) -> list[Path]:
 
 
 @contextlib.contextmanager
+def _pruned_after(model_folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        with contextlib.suppress(StorageError):  # give back the space that the failed save took
+            prune(model_folder, KEPT)
+        raise
+    prune(model_folder, KEPT)
+
+
+@contextlib.contextmanager
 def _one_error_only() -> Iterator[None]:
-    """After a save has failed, each write still under way would print a traceback of its own."""
-    report = sys.unraisablehook
+    """When a save fails, each of Orbax's threads and each write under way would print a traceback."""
+    report, log = sys.unraisablehook, logging.getLogger("absl")
     sys.unraisablehook = lambda late: str(late.exc_value) == "Event loop is closed" or report(late)
+    log.addFilter(_is_no_error)
     yield
-    sys.unraisablehook = report  # not after a failure: those writes end later
+    sys.unraisablehook = report  # not after a failure: those threads end later
+    log.removeFilter(_is_no_error)
 
 
-def _wait_for_writer() -> None:
-    """The writer clears the draft's place and renames it. No other process may be looking at it then."""
+def _is_no_error(record: logging.LogRecord) -> bool:
+    return record.levelno < logging.ERROR or "orbax" not in record.pathname
+
+
+def _wait_for_all() -> None:
     if jax.process_count() > 1:
         from jax.experimental.multihost_utils import sync_global_devices
 

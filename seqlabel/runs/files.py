@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Iterator, Mapping
@@ -27,7 +28,7 @@ class _Seal(msgspec.Struct):
 
 @contextlib.contextmanager
 def writing(path: Path, *failures: type[Exception]) -> Iterator[None]:
-    caught = (OSError, *failures)
+    caught: tuple[type[Exception], ...] = (OSError, *failures)
     try:
         yield
     except caught as error:
@@ -48,6 +49,8 @@ def reading(path: Path, remedy: str = RESTORE) -> Iterator[None]:
 
 
 def reason(error: Exception) -> str:
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):  # TensorStore's, after a long preamble
+        return os.strerror(int(code[1]))
     return getattr(error, "strerror", None) or (str(error).strip() or repr(error)).splitlines()[0][:300]
 
 

@@ -1,6 +1,7 @@
 """The run folder: its layout, and how it is read. docs/runs.md describes the format."""
 
 import itertools
+import os
 import stat
 from pathlib import Path
 from typing import Annotated, Any
@@ -58,7 +59,10 @@ class RunFolder:
         """Refuse links, pipes and devices, by which a run could read or write elsewhere."""
         named = (RECORD, RESULTS, REPORT, OUT_OF_FOLD, MODELS, TENSORBOARD, NEW, READY, LOCK)
         inside = (
-            entry for name in (MODELS, TENSORBOARD, NEW, READY) for entry in (self.path / name).rglob("*")
+            Path(parent, entry)
+            for name in (MODELS, TENSORBOARD, NEW, READY)
+            for parent, folders, files in os.walk(self.path / name)
+            for entry in folders + files
         )
         with reading(self.path, "Check the folder's name and permissions."):
             for entry in itertools.chain((self.path / name for name in named), inside):

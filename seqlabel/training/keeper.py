@@ -16,7 +16,7 @@ from seqlabel.errors import StoppedError
 from seqlabel.runs.files import write_weights
 from seqlabel.runs.folder import WEIGHTS
 from seqlabel.training.learner import Learner
-from seqlabel.training.stopping import Progress, should_stop
+from seqlabel.training.stopping import Progress, Record, should_stop
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +59,7 @@ class Keeper:
     def __init__(self, folder: Path | None, settings: TrainingSettings, signals: Signals) -> None:
         self.folder, self.settings, self.signals = folder, settings, signals
         self.saved_at = time.monotonic()
+        self.restored_seconds = 0.0  # that the training had taken before it was resumed
 
     def restore(self, learner: Learner) -> Progress:
         if self.folder is None:
@@ -72,6 +73,7 @@ class Keeper:
             return Progress()
         arrays, progress = saved
         learner.restore(arrays)
+        self.restored_seconds = progress.seconds + seconds_of(progress.history)
         log.info(f"Resuming after {progress.epoch - 1:,} epochs and {progress.batches:,} batches.")
         return progress
 
@@ -98,3 +100,7 @@ class Keeper:
         if not (0 <= progress.batches < 2**31 and progress.seconds >= 0):
             raise ValueError("its place in the epoch is impossible")
         return progress
+
+
+def seconds_of(history: list[Record]) -> float:
+    return sum(record.get("seconds", 0.0) for record in history)

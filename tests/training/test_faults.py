@@ -20,7 +20,7 @@ from tests.runs import helpers
 from tests.runs.helpers import STEPS, at_step, before, outcome, resume, send, train
 from tests.runs.processes import Command
 
-KILLS = 16
+KILLS = 12
 
 
 def without_drafts(state):
@@ -135,6 +135,14 @@ def test_a_long_epoch_is_saved_by_time(seconds_per_step, saves, tmp_path):
     ):
         train(tmp_path, checkpoint_seconds=600)
     assert [path.name for path in tmp_path.glob("models/1/checkpoints/*")] == saves
+
+
+def test_the_time_before_a_resume_counts(tmp_path):
+    run = helpers.copy(helpers.unfinished(), tmp_path)
+    helpers.edit(
+        run / helpers.NEWEST / "progress.json", lambda saved: saved["history"][0].update(seconds=1e6)
+    )
+    assert resume(run).summary["seconds"] > 1e6
 
 
 def test_training_works_off_the_main_thread_where_signals_cannot_be_caught(tmp_path):

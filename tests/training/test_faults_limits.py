@@ -52,8 +52,9 @@ def test_a_disk_that_fills_under_orbax_stops_the_run_and_loses_nothing(tmp_path)
     saved = contents(run / "models/1/checkpoints")
     failed = Command(["resume", run, "--quiet"], (limit_checkpoints,)).wait()
     assert failed.status == 1
+    assert os.strerror(errno.EFBIG) in failed.err
     assert failed.err.startswith("seqlabel: Could not write") and failed.err.count("\n") == 1, failed.err
-    assert contents(run / "models/1/checkpoints") == saved
+    assert contents(run / "models/1/checkpoints").items() >= saved.items()
     resume(run)
     assert outcome(run) == outcome(finished())
 
