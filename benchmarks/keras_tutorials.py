@@ -35,7 +35,6 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, help="in place of the tutorial's limit")
     parser.add_argument("--patience", type=int, help="stop after this many epochs without a gain")
     parser.add_argument("--batch-size", type=int, help="in place of the tutorial's")
-    parser.add_argument("--xla", action="store_true", help="compile the model with XLA")
     parser.add_argument("--out", type=Path, help="with --imdb: folder for the model and its tokenizer")
     flags = parser.parse_args()
     if flags.imdb and not (flags.out and flags.epochs and flags.recipe == IMDB.name and not flags.patience):
@@ -46,7 +45,7 @@ def main() -> None:
     runs = []
     for seed in flags.seeds:
         start = time.perf_counter()
-        with harness.started(["tutorial"], shape, flags, seed=seed, xla=flags.xla) as (worker,):
+        with harness.started(["tutorial"], shape, flags, seed=seed) as (worker,):
             if flags.imdb:
                 reply = worker.call(
                     "from_files", [(flags.imdb.absolute(), flags.epochs, flags.out.absolute())]

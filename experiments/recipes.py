@@ -13,7 +13,6 @@ class Recipe:
     test_rows: int | None = None  # of the whole set, by which a sample is told from it
     seeds: int = 3
     vectors: str | None = None
-    xla: bool = False  # whether Keras is faster with it
     changes: dict[str, Any] = field(default_factory=dict)  # for data that isn't the tutorial's
 
     @property

@@ -62,7 +62,7 @@ def run_keras(recipe: Recipe, seed: int, flags: argparse.Namespace, scratch: Pat
     arguments = as_flags(
         {"peers": flags.peers, "recipe": recipe.name, "seeds": seed, "splits": splits} | changes
     )
-    summary, cost = measured("benchmarks.keras_tutorials", arguments + ["--xla"] * recipe.xla, KEEP_MEMORY)
+    summary, cost = measured("benchmarks.keras_tutorials", arguments, KEEP_MEMORY)
     return summary["runs"][0] | cost | {"patience": changes.get("patience")}
 
 

@@ -30,7 +30,7 @@ SCHEDULES: dict[str, tuple[int, dict[str, Any] | None]] = {
 }
 
 
-def build(shape: Shape, vocabulary: int, vectors: np.ndarray | None = None, xla: bool = False) -> keras.Model:
+def build(shape: Shape, vocabulary: int, vectors: np.ndarray | None = None) -> keras.Model:
     if shape.name == "polarity_ngram_mlp":
         x = inputs = keras.Input((vocabulary - 1,))
         for _ in range(2):
@@ -52,7 +52,7 @@ def build(shape: Shape, vocabulary: int, vectors: np.ndarray | None = None, xla:
         for size in shape.head:
             x = layers.Dense(size, "relu")(x)
     model = keras.Model(inputs, layers.Dense(1, "sigmoid")(x))
-    model.compile(optimizer(shape), "binary_crossentropy", metrics=["accuracy"], jit_compile=xla or "auto")
+    model.compile(optimizer(shape), "binary_crossentropy", metrics=["accuracy"])
     return model
 
 
@@ -67,10 +67,10 @@ def scores(model: keras.Model, probabilities: np.ndarray, labels: np.ndarray) ->
 class System:
     device_memory = staticmethod(device_memory)
 
-    def __init__(self, shape: Shape, device: str, seed: int = 0, xla: bool = False) -> None:
+    def __init__(self, shape: Shape, device: str, seed: int = 0) -> None:
         require(device)
         keras.utils.set_random_seed(seed)
-        self.shape, self.xla = shape, xla
+        self.shape = shape
         self.model: Any = None
 
     def inputs(self, ids: np.ndarray, offsets: np.ndarray, vocabulary: int) -> np.ndarray:
@@ -97,7 +97,7 @@ class System:
 
     def epoch(self, ids: np.ndarray, offsets: np.ndarray, labels: np.ndarray) -> float:
         if self.model is None:
-            self.model = build(self.shape, self.shape.vocabulary, xla=self.xla)
+            self.model = build(self.shape, self.shape.vocabulary)
         return self.fit((self.inputs(ids, offsets, self.shape.vocabulary), labels), None, 1, None)["loss"][0]
 
     def from_splits(self, paths: list[Path], epochs: int | None, patience: int | None) -> dict[str, Any]:
@@ -115,7 +115,7 @@ class System:
                 )
                 for part in ("train", "validation", "test")
             )
-            self.model = build(self.shape, size, arrays.get("vectors"), self.xla)
+            self.model = build(self.shape, size, arrays.get("vectors"))
             histories.append(self.fit(train, validation, epochs or most, stop))
             probabilities.append(self.predict(test[0]))
         return scores(self.model, np.mean(probabilities, 0), test[1]) | {
@@ -135,7 +135,7 @@ class System:
         tokenizer = Tokenizer(self.shape.vocabulary, filters=MARKS + "\t\n")
         tokenizer.fit_on_texts(texts[:test])
         x = keras.utils.pad_sequences(tokenizer.texts_to_sequences(texts), self.shape.length)
-        self.model = build(self.shape, self.shape.vocabulary, xla=self.xla)
+        self.model = build(self.shape, self.shape.vocabulary)
         parts = (x[:validation], labels[:validation]), (x[validation:test], labels[validation:test])
         self.fit(*parts, epochs, None)
         save(self.model, list(tokenizer.word_index)[: self.shape.vocabulary - 1], self.shape.length, out)
