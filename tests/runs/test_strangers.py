@@ -1,5 +1,6 @@
 """A run that somebody else wrote runs no code and reaches nothing outside its folder."""
 
+import gc
 import json
 import os
 import shutil
@@ -158,6 +159,7 @@ def test_values_that_make_no_sense_are_refused(name, values, tmp_path):
         ("latest/_METADATA", {"tree_metadata": {}}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")  # Orbax's, after it has failed
 def test_a_checkpoint_that_makes_no_sense_is_refused(name, values, tmp_path):
     run = helpers.copy(unfinished(), tmp_path)
     newest = run / helpers.NEWEST
@@ -165,6 +167,7 @@ def test_a_checkpoint_that_makes_no_sense_is_refused(name, values, tmp_path):
     helpers.reseal(newest)
     with pytest.raises(InputError, match="damaged"):
         resume(run)
+    gc.collect()
 
 
 def test_a_runs_words_stay_text_in_its_report(tmp_path):

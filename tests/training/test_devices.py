@@ -13,6 +13,7 @@ import pytest
 import seqlabel
 from seqlabel import InputError
 from seqlabel.cells.registry import find_cell
+from seqlabel.cli import main
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
 from seqlabel.errors import StoppedError
@@ -130,6 +131,12 @@ def test_mistaken_cluster_settings_are_refused_before_any_connection(settings, m
     monkeypatch.setattr(jax.distributed, "initialize", mock.Mock(side_effect=AssertionError))
     with pytest.raises(InputError, match=message):
         Devices(ClusterSettings(**settings))
+
+
+def test_several_processes_need_a_named_folder(capsys, monkeypatch):
+    monkeypatch.setattr(jax.distributed, "initialize", mock.Mock(side_effect=AssertionError))
+    assert main.run(["train", str(helpers.data()), "--slurm"]) == 2
+    assert "Name it with --out" in capsys.readouterr().err
 
 
 def test_the_precision_of_products_is_recorded():
