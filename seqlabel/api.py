@@ -127,9 +127,7 @@ def fit(
     With `out`, the run is saved there as it goes, and can be resumed.
     """
     with notices(verbose):
-        usable = set() if isinstance(texts, Corpus) else LABEL_SETTINGS
-        for name in settings.keys() & set(names(ReadingSettings)) - usable - {"group_column"}:
-            raise InputError(f"{name} is about reading a source. Pass it to seqlabel.read or seqlabel.train.")
+        refuse_reading_settings(texts, settings)
         request = Request.of(None, {}, settings)
         labels = list(labels) if hasattr(labels, "__next__") else labels
         parts = parts_in_memory(texts, labels, validation, test, Settings.of(request.given).reading)
@@ -222,6 +220,13 @@ def read_parts(named: Mapping[str, str], reading: ReadingSettings) -> dict[str, 
             named[part], dataclasses.replace(reading, pool_parts=False, limit=None), part=part
         )
     return parts
+
+
+def refuse_reading_settings(texts: Any, settings: Mapping[str, Any]) -> None:
+    """Most of them could do nothing to data that is already in memory."""
+    usable = set() if isinstance(texts, Corpus) else LABEL_SETTINGS
+    for name in settings.keys() & set(names(ReadingSettings)) - usable - {"group_column"}:
+        raise InputError(f"{name} is about reading a source. Pass it to seqlabel.read or seqlabel.train.")
 
 
 def parts_in_memory(

@@ -21,8 +21,15 @@ CELLS_HELP = "Built-in cells, your own as my.py:Mine, or 'all' for every built-i
 
 # Settings of `train` that mean nothing for the runs of a comparison.
 NOT_COMPARED = ("cell", "network", "folds", "blend", "report", "tensorboard", "checkpoint_seconds")
-# All runs share their rows and their seeds.
-NOT_IN_GRID = (*names(ReadingSettings), "seed", "split_seed", "validation_fraction", "test_fraction")
+# All runs share their rows and their seeds. A preset has its own split.
+NOT_IN_GRID = (
+    *names(ReadingSettings),
+    "preset",
+    "seed",
+    "split_seed",
+    "validation_fraction",
+    "test_fraction",
+)
 # `bench` makes its own ids, and takes these from its shapes.
 NOT_BENCHED = ("cell", "network", "hidden", "embedding", "freeze_vectors", "average")
 # One direction, the last state and no dropout; and no sweep of the embedding, which would hide the cell.

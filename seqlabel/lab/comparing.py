@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from seqlabel.api import Request, Source, parts_in_memory
+from seqlabel.api import Request, Source, parts_in_memory, refuse_reading_settings
 from seqlabel.cells.base import Cell
 from seqlabel.config.fields import convert, flag, names
 from seqlabel.config.lab import NOT_COMPARED, CompareSettings, grid_points, refuse
@@ -58,6 +58,10 @@ def compare(
         )
         _check(design, kinds, points, settings)
         on_disk = isinstance(source, str | Path)
+        if not on_disk:
+            refuse_reading_settings(source, settings)
+            if data is not None:
+                raise InputError("data goes with a recipe. Give either it or the texts.")
         named = {"train": data, "validation": validation, "test": test} if on_disk else {}
         requests = [_request(source if on_disk else None, named, settings | p, kinds) for p in points]
         with folders.held(out, resumable=True) as folder:

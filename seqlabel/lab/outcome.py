@@ -148,7 +148,9 @@ class Comparison(Outcome):
     def _score(self, value: float | None, sign: str = "") -> str:
         if value is None:
             return UNDEFINED
-        return f"{value:{sign}.3f}" if self.results["metric"] == "loss" else f"{100 * value:{sign}.1f}"
+        if self.results["metric"] == "loss":
+            return f"{value:{sign}.3f}"
+        return f"{99.9 if 0.999 < value < 1 else 100 * value:{sign}.1f}"  # only what is perfect reads as 100
 
     def _interval(self, ends: Sequence[float] | None) -> str:
         return UNDEFINED if ends is None else "–".join(map(self._score, ends))

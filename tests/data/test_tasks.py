@@ -55,7 +55,7 @@ def test_a_task_is_never_cut():
 
 
 def test_plain_training_solves_parity_beyond_the_trained_length():
-    model = seqlabel.train("task:parity", cell="gru", epochs=5, verbose=False)
+    model = seqlabel.train("task:parity", epochs=5, verbose=False)
     binned = model.results["parts"]["test"]["by_length"]
     assert min(binned["lengths"]) > 16
     assert sum(binned["rows"]) == 2000

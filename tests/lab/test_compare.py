@@ -192,6 +192,8 @@ def test_matching_parameters(reviews, options):
     [
         ({"cells": ["lstm", "LSTM"]}, "names lstm twice"),
         ({"cells": []}, "at least one cell"),
+        ({"limit": 10}, "about reading a source"),
+        ({"data": "other.csv"}, "goes with a recipe"),
         ({"cell": "gru"}, "Use --cells"),
         ({"folds": 5}, "--folds is not a setting of compare"),
         ({"reference": "elman"}, "not among the --cells"),

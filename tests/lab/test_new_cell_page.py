@@ -11,7 +11,7 @@ SMALL = "--preset plain --hidden 8 --embedding 8 --epochs 1 --seeds 1 --limit 10
 QUICK = {
     "compare example:rotten-tomatoes": SMALL,
     "bench --cells": "--lengths 8 --widths 8 --batch-sizes 4 --seconds 0.01",
-    "train task:parity": "--epochs 5 --no-report",
+    "train task:parity": "--epochs 1 --no-report",
 }
 
 
@@ -27,8 +27,10 @@ def test_the_page_leads_from_an_empty_file_to_a_comparison(tmp_path, monkeypatch
         _, *arguments = shlex.split(line)
         if added := QUICK.get(" ".join(arguments[:2])):
             arguments = [word for word in arguments if word not in ("lstm", "gru")] + added.split()
+        else:
+            arguments += ["--epochs", "1", "--seeds", "2"] * (arguments[0] == "compare")
         assert run(arguments) == 0, line
     cells = json.loads(Path("runs/parity/results.json").read_text())["cells"]
     assert list(cells) == ["lstm", "gru", "my.py:UGRNN"]
-    assert [cell["runs"] for cell in cells.values()] == [3, 3, 3]
+    assert [cell["runs"] for cell in cells.values()] == [2, 2, 2]
     assert Path("runs/parity/report.html").read_text().count("<svg") == 6
