@@ -63,14 +63,15 @@ DEEP_GRU = Shape(
 )
 STEPS = by_name(LSTM, GRU, ELMAN, DEEP_LSTM, DEEP_GRU)
 
+# What the default recipe gives IMDb, but for the character n-grams, which no peer has.
 DEFAULT_MODEL = Shape(
     "default",
-    vocabulary=30_000,
-    embedding=128,
-    cell="lstm",
-    hidden=96,
-    batch=32,
-    length=200,
+    vocabulary=50_000,
+    embedding=64,
+    cell="gru",
+    hidden=64,
+    batch=64,
+    length=256,
     bidirectional=True,
     pooling="max",
     word_dropout=0.1,

@@ -23,7 +23,6 @@ from seqlabel.errors import InputError
 from seqlabel.nn.engines import engine_name
 from seqlabel.notices import notices
 from seqlabel.prediction.classifier import Classifier, as_corpus, stored_settings
-from seqlabel.prediction.member import check_dimensions
 from seqlabel.runs import claims
 from seqlabel.runs.folder import RunFolder
 from seqlabel.runs.record import Record, versions
@@ -77,7 +76,6 @@ class Request:
         if is_task:
             tasks.check_uncut(found["train"], Settings.of(given).text.max_length)
         model = Settings.of(given).model
-        check_dimensions(model)
         kind = find_cell(cell or model.cell)
         check_shapes(kind, model.embedding, model.hidden)
         engine_name(model, kind)

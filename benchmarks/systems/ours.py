@@ -23,7 +23,7 @@ from seqlabel.training.step import Step
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 SAME_NAME = "embedding cell hidden layers bidirectional pooling head optimizer precision clip dropout"
-SAME_NAME += " embedding_dropout channel_dropout word_dropout adversarial"
+SAME_NAME += " embedding_dropout channel_dropout word_dropout vector_dropout adversarial"
 
 
 def settings_of(shape: Shape) -> dict[str, Any]:

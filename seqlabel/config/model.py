@@ -3,8 +3,10 @@
 import dataclasses
 from typing import Literal
 
-from seqlabel.config.fields import Count, Rate, Whole, setting
+from seqlabel.config.fields import Count, Rate, Whole, flag, setting
 from seqlabel.errors import InputError
+
+MAX_WIDTH, MAX_DEPTH = 1_000_000, 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,7 +17,7 @@ class ModelSettings:
         "recurrent",
         "A recurrent encoder, or one dense layer of --hidden units on the set of a text's tokens.",
     )
-    cell: str = setting("lstm", "A built-in cell, or your own as my.py:Mine or package.module:Mine.")
+    cell: str = setting("gru", "A built-in cell, or your own as my.py:Mine or package.module:Mine.")
     embedding: Count = setting(128, "Width of a token's vector; pretrained vectors bring their own.")
     freeze_vectors: bool = setting(False, "Keep the pretrained vectors as they are.")
     hidden: Count = setting(96, "Width of the cell's state, in each direction.")
@@ -47,6 +49,7 @@ class ModelSettings:
     )
 
     def __post_init__(self) -> None:
+        self._check_dimensions()
         if self.layers == 1 and (self.residual or self.layer_norm or self.layer_dropout):
             raise InputError(
                 "--residual, --layer-norm and --layer-dropout act between layers: add --layers 2."
@@ -55,6 +58,19 @@ class ModelSettings:
             raise InputError("--pooling last reads the last state and would skip --convolution. Try max.")
         if self.recompute and self.scan not in ("auto", "tuned"):
             raise InputError(f"--recompute belongs to the tuned scan, not to --scan {self.scan}.")
+
+    def _check_dimensions(self) -> None:
+        """Refuse a network so large that even working out its size would take too long, or overflow."""
+        widths = ("hidden", "embedding", "convolution")
+        for name, value, most in (
+            *((flag(name), getattr(self, name), MAX_WIDTH) for name in widths),
+            ("Each width of --head", max(self.head, default=0), MAX_WIDTH),
+            ("The number of widths in --head", len(self.head), MAX_DEPTH),
+            ("--layers", self.layers, MAX_DEPTH),
+            ("--convolution-width", self.convolution_width, MAX_DEPTH),
+        ):
+            if value > most:
+                raise InputError(f"{name} can be at most {most:,}, not {value:,}.")
 
     @property
     def directions(self) -> int:

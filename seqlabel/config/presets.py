@@ -52,4 +52,25 @@ def preset_values(name: str, size: Size | None) -> dict[str, Any]:
 
 
 def _for_size(size: Size) -> dict[str, Any]:
-    return {"validation_fraction": min(0.1, 20_000 / size.rows)}
+    """The default recipe's rules. docs/training.md gives the reasons."""
+    megabytes = size.rows * size.text_bytes / 1e6
+    values: dict[str, Any] = {
+        "batch_size": 16
+        if size.rows < 3_000
+        else 32
+        if size.rows < 20_000
+        else 64
+        if size.rows < 200_000
+        else 256,
+        "epochs": max(2, int(30 / max(megabytes, 1) ** 0.4)),
+        "validation_fraction": min(0.1, 20_000 / size.rows),
+    }
+    if size.rows < 1_000:
+        values |= {"min_count": 1, "patience": 6}
+    if size.text_bytes > 250:
+        values |= {"embedding": 64, "hidden": 64, "pooling": "mean" if size.rows < 10_000 else "max"}
+    if megabytes > 100:
+        values |= {"char_ngrams": 0, "adversarial": 0.0, "vector_dropout": 0.1}
+    if size.multi_label:
+        values |= {"label_smoothing": 0.0, "monitor": "loss"}
+    return values

@@ -67,7 +67,7 @@ def _idle(settings: Settings) -> Iterator[tuple[list[str], str]]:
     if model.network == "bag":
         used = {"network", "hidden", "head", "dropout"}
         yield [name for name in names(ModelSettings) if name not in used], "with --network bag"
-        yield ["vectors", "char_ngrams", "sparse_updates"], "with --network bag"
+        yield ["vectors", "char_ngrams", "sparse_updates", "adversarial"], "with --network bag"
     else:
         yield ["ngrams"], "without --network bag"
     if not settings.text.vectors:

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from seqlabel.config.fields import Count, Whole, setting
+from seqlabel.config.fields import Count, Whole, flag, setting
 from seqlabel.errors import InputError
 
 MAX_ROWS = 10_000_000
@@ -41,13 +41,13 @@ class TextSettings:
     stop_words: str | None = setting(None, "Words to leave out: sklearn or nltk (both English), or a file.")
     stem: str | None = setting(None, "Reduce words to the Snowball stems of this language, such as english.")
     ngrams: Count = setting(1, "Add runs of up to this many tokens as features, for the bag model.")
-    char_ngrams: Whole = setting(0, "Hash buckets for the character 3- to 5-grams of words; 0 is off.")
+    char_ngrams: Whole = setting(30_000, "Hash buckets for the character 3- to 5-grams of words; 0 is off.")
     vocab_size: Count = setting(50_000, "Most ids, counting those for padding and the unknown token.")
     min_count: Count = setting(2, "Keep tokens that occur at least this often in training.")
     min_documents: Count = setting(1, "Keep tokens that occur in at least this many training texts.")
     hashed: bool = setting(False, "Hash tokens to the ids 1 to vocab_size - 1 and keep no vocabulary.")
     drop_unknown: bool = setting(False, "Leave out tokens that are not in the vocabulary.")
-    max_length: Count = setting(400, "Most tokens of a text that the model reads.")
+    max_length: Count = setting(1_000, "Most tokens of a text that the model reads.")
     keep: Literal["first", "last"] = setting("last", "Which tokens of a longer text to keep.")
     vectors: str | None = setting(
         None, "Pretrained vectors: a word2vec, GloVe or fastText file, or a Hugging Face model or its folder."
@@ -85,7 +85,7 @@ class TextSettings:
         ):
             if not least <= getattr(self, name) <= most:
                 raise InputError(
-                    f"{_flag(name)} must be from {least} to {most:,}, not {getattr(self, name):,}."
+                    f"{flag(name)} must be from {least} to {most:,}, not {getattr(self, name):,}."
                 )
 
     def for_given_subwords(self) -> "TextSettings":
@@ -97,8 +97,4 @@ class TextSettings:
         for name in names:
             default = getattr(TextSettings, name)
             if getattr(self, name) not in (default, _IDLE.get(name, default)):
-                raise InputError(f"{_flag(name)} can't be used {situation}. Change one of the two.")
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+                raise InputError(f"{flag(name)} can't be used {situation}. Change one of the two.")

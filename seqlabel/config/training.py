@@ -14,7 +14,7 @@ class StepSettings:
     """The loss and the optimizer"""
 
     optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] = setting("adam", "The update rule.")
-    learning_rate: Positive = setting(2e-3, "The step size, at its peak.")
+    learning_rate: Positive = setting(3e-3, "The step size, at its peak.")
     schedule: Literal["constant", "linear", "cosine"] = setting(
         "constant", "How the learning rate falls to zero over --epochs."
     )
@@ -28,9 +28,9 @@ class StepSettings:
     )
     average: Rate = setting(0.998, "Decay of a moving average of the weights, which is the model; 0 is off.")
     adversarial: Amount = setting(
-        0.1, "Also train on vectors moved by this share of their length, the way that hurts most; 0 is off."
+        0.05, "Also train on texts moved by this share of their norm, the way that hurts most; 0 is off."
     )
-    label_smoothing: Rate = setting(0.0, "Share of each target that is spread over all classes.")
+    label_smoothing: Rate = setting(0.1, "Share of each target that is spread over all classes.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +41,7 @@ class TrainingSettings:
         "auto", "Where unset settings come from: rules that follow the data, or fixed textbook values."
     )
     seed: Whole = setting(0, "Seed of the initial weights, the order of batches and the dropout.")
-    epochs: Count = setting(20, "Most passes over the training data.")
+    epochs: Count = setting(30, "Most passes over the training data.")
     batch_size: Count = setting(32, "Texts in one step, over all devices.")
     monitor: Literal["accuracy", "loss", "macro_f1", "auc"] = setting(
         "accuracy", "The validation score that picks the best epoch."

@@ -32,7 +32,6 @@ from seqlabel.nn.blueprint import Blueprint
 from seqlabel.nn.compiling import compiled, random_key
 from seqlabel.nn.engines import engine_name
 from seqlabel.notices import notices
-from seqlabel.prediction.member import check_dimensions
 from seqlabel.runs.record import versions
 from seqlabel.text.encoded import Encoded
 from seqlabel.training.devices import Devices
@@ -98,7 +97,6 @@ class Contender:
     def __init__(
         self, name: str, cell: type[Cell], settings: Settings, length: int, devices: Devices
     ) -> None:
-        check_dimensions(settings.model)
         blueprint, size = Blueprint(settings.model, cell, VOCABULARY, 1), settings.training.batch_size
         texts = _texts(STACK * size, length)
         check_memory(blueprint, texts, size, devices.all)

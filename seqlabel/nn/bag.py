@@ -32,6 +32,9 @@ class BagNetwork(Network):
         self.embedding = Features(vocabulary - 1, settings.hidden, rngs)
         self.head = Head(settings.hidden, outputs, settings, rngs)
 
+    def embed(self, tokens: Tokens, rngs: nnx.Rngs | None = None) -> Lookup:
+        return self.embedding(tokens)
+
     def faded(self, tokens: Tokens, strength: Float[Array, "time batch"]) -> Logits:
         return self.head(self._dense(self.embedding(tokens), tokens.mask * strength))
 

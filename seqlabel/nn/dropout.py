@@ -27,16 +27,15 @@ def drop_channels(x: Sequence, rate: float, rngs: nnx.Rngs | None) -> Sequence:
     return dropout(x, rate, rngs, x.shape[1:])
 
 
-def drop_inputs(x: Sequence, settings: ModelSettings, rngs: nnx.Rngs | None) -> Sequence:
+def drop_inputs(words: Lookup, settings: ModelSettings, rngs: nnx.Rngs | None) -> Sequence:
     """The four kinds of dropout on embedded text."""
     if rngs is None:
-        return x
-    if isinstance(x, Lookup):
-        ids = x.ids
-        if settings.word_dropout:  # word 0 stands for the padding and for a dropped word
-            ids = jnp.where(jax.random.bernoulli(rngs.dropout(), settings.word_dropout, ids.shape), 0, ids)
-            x = x._replace(table=x.table.at[0].set(0))
-        x = Lookup(dropout(x.table, settings.vector_dropout, rngs), ids)
+        return words
+    table, ids = words
+    if settings.word_dropout:  # word 0 stands for the padding and for a dropped word
+        ids = jnp.where(jax.random.bernoulli(rngs.dropout(), settings.word_dropout, ids.shape), 0, ids)
+        table = table.at[0].set(0)
+    x: Sequence = Lookup(dropout(table, settings.vector_dropout, rngs), ids)
     if settings.embedding_dropout:
         x = dropout(spell_out(x), settings.embedding_dropout, rngs)
     return drop_channels(x, settings.channel_dropout, rngs)

@@ -66,7 +66,10 @@ class Network(nnx.Module):
         self.head = Head(self.pooling.width, outputs, settings, rngs)
 
     def __call__(self, tokens: Tokens, rngs: nnx.Rngs | None = None) -> Logits:
-        return self.head(self.pool(self.embedding(tokens), tokens.mask, rngs), rngs)
+        return self.head(self.pool(self.embed(tokens, rngs), tokens.mask, rngs), rngs)
+
+    def embed(self, tokens: Tokens, rngs: nnx.Rngs | None = None) -> Sequence:
+        return drop_inputs(self.embedding(tokens), self.settings, rngs)
 
     def faded(self, tokens: Tokens, strength: Float[Array, "time batch"]) -> Logits:
         """The logits when each token's vector is scaled by its `strength`."""
@@ -74,7 +77,7 @@ class Network(nnx.Module):
 
     def pool(self, x: Sequence, mask: Mask, rngs: nnx.Rngs | None = None) -> Pooled:
         """One vector for each embedded text."""
-        outputs, last, _ = self.encoder(drop_inputs(x, self.settings, rngs), mask, rngs=rngs)
+        outputs, last, _ = self.encoder(x, mask, rngs=rngs)
         if self.settings.pooling == "last":
             return last
         if self.settings.convolution:

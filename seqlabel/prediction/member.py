@@ -12,8 +12,6 @@ from jaxtyping import Float
 from seqlabel.analysis.calibration import blend
 from seqlabel.analysis.metrics import Probabilities
 from seqlabel.cells.base import Cell
-from seqlabel.config.fields import flag
-from seqlabel.config.model import ModelSettings
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
 from seqlabel.nn.blueprint import Blueprint, Weights
@@ -34,7 +32,6 @@ from seqlabel.text.tokenizer import Tokenizer
 if TYPE_CHECKING:
     from seqlabel.linear.model import LinearModel
 
-MAX_WIDTH, MAX_DEPTH = 1_000_000, 100
 
 Temperature = Annotated[float, msgspec.Meta(ge=1e-9)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -124,19 +121,4 @@ class Member:
 
 def blueprint_of(record: Record, cell: type[Cell], vocabulary: int) -> Blueprint:
     settings, classes = record.resolved().model, len(record.classes)
-    check_dimensions(settings)
     return Blueprint(settings, cell, vocabulary, 1 if classes == 2 and not record.multi_label else classes)
-
-
-def check_dimensions(settings: ModelSettings) -> None:
-    """Refuse a network so large that even working out its size would take too long, or overflow."""
-    widths = ("hidden", "embedding", "convolution")
-    for name, value, most in (
-        *((flag(name), getattr(settings, name), MAX_WIDTH) for name in widths),
-        ("Each width of --head", max(settings.head, default=0), MAX_WIDTH),
-        ("The number of widths in --head", len(settings.head), MAX_DEPTH),
-        ("--layers", settings.layers, MAX_DEPTH),
-        ("--convolution-width", settings.convolution_width, MAX_DEPTH),
-    ):
-        if value > most:
-            raise InputError(f"{name} can be at most {most:,}, not {value:,}.")

@@ -85,7 +85,7 @@ class Model:
             from huggingface_hub import errors, hf_hub_download
         except ImportError:
             raise InputError(
-                f"{self._source} is not on disk, and downloading it needs: pip install '.[hub]' in seqlabel's folder"
+                f"{self._source} is not on disk. To download it: pip install '.[hub]' in seqlabel's folder"
             ) from None
         try:
             return Path(hf_hub_download(self._source, name))

@@ -1,39 +1,41 @@
-"""Adversarial training on the word vectors (Miyato et al., 2017)."""
+"""Adversarial training on the embedded text (Miyato et al., 2017)."""
 
-import os
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PyTree, Scalar
+from jaxtyping import Array, Float, PyTree, Scalar
 
-from seqlabel.nn.arrays import Lookup
+from seqlabel.nn.arrays import Mask
 from seqlabel.nn.blueprint import Weights
+
+Embedded = Float[Array, "time batch inputs"]
 
 
 def with_adversary(
-    loss_of: Callable[[Weights, Array], tuple[Scalar, Array]], weights: Weights, clean: Lookup, size: float
+    loss_of: Callable[[Weights, Embedded], tuple[Scalar, Array]],
+    weights: Weights,
+    clean: Embedded,
+    mask: Mask,
+    size: float,
 ) -> tuple[tuple[Scalar, Array], Weights]:
-    """The clean loss and logits, and the mean of the gradients on clean and on nudged vectors.
+    """The clean loss and logits, and the mean of the gradients on clean and on nudged texts.
 
-    Each distinct word of the batch moves up the loss's slope by `size` times its own length.
+    Each text moves up the loss's slope by `size` times its own norm.
     """
-    length = jnp.linalg.norm(clean.table, axis=1, keepdims=True)
+    distance = size * _norm(clean * mask[..., None])
 
     def one_pass(carry: PyTree, _: None) -> PyTree:
         nudge, total = carry
         result, (gradient, slope) = jax.value_and_grad(loss_of, (0, 1), has_aux=True)(weights, nudge)
-        norm = jnp.linalg.norm(slope, axis=1, keepdims=True)
-        if os.environ.get("ADV") == "global":
-            nudge = size * jnp.linalg.norm(length) * slope / (jnp.linalg.norm(norm) + 1e-30) * (length > 0)
-        elif os.environ.get("ADV") == "half":
-            slope = slope / (jnp.sqrt(norm) + 1e-15) * (length > 0)
-            nudge = size * jnp.linalg.norm(length) * slope / (jnp.linalg.norm(slope) + 1e-30)
-        else:
-            nudge = size * length * slope / (norm + 1e-20)
+        nudge = slope * (distance / (_norm(slope) + 1e-15))
         return (nudge, jax.tree.map(lambda a, b: a + b / 2, total, gradient)), result
 
     # A loop of two turns compiles the network once.
-    start = jax.tree.map(jnp.zeros_like, (clean.table, weights))
+    start = jax.tree.map(jnp.zeros_like, (clean, weights))
     (_, gradient), (losses, logits) = jax.lax.scan(one_pass, start, length=2)
     return (losses[0], logits[0]), gradient
+
+
+def _norm(texts: Embedded) -> Float[Array, "batch 1"]:
+    return jnp.sqrt(jnp.square(texts).sum(axis=2).sum(axis=0))[:, None]

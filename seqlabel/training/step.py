@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray, Scalar
+from jaxtyping import Array, PRNGKeyArray, Scalar
 
 from seqlabel.config.training import StepSettings
-from seqlabel.nn.arrays import Lookup
+from seqlabel.nn.arrays import spell_out
 from seqlabel.nn.blueprint import Blueprint, Weights
 from seqlabel.training.adversarial import with_adversary
 from seqlabel.training.loss import Batch, count_correct, cross_entropy
@@ -44,20 +44,20 @@ class Step:
         return TrainState(weights, optimizer, jnp.int32(0), no_totals(), jnp.int32(0))
 
     def __call__(self, state: TrainState, frozen: Weights, batch: Batch, key: PRNGKeyArray) -> TrainState:
-        steps = state.steps + 1
+        steps, mask = state.steps + 1, batch.tokens.mask
 
-        def loss_of(weights: Weights, nudge: Float[Array, "..."] | float = 0.0) -> tuple[Scalar, Array]:
+        def loss_of(weights: Weights, nudge: Array | None = None) -> tuple[Scalar, Array]:
             network = self.blueprint.assemble(weights | frozen)
             rngs = nnx.Rngs(jax.random.fold_in(key, steps))
-            vectors, ids = network.embedding(batch.tokens)
-            logits = network.head(network.pool(Lookup(vectors + nudge, ids), batch.tokens.mask, rngs), rngs)
+            x = network.embed(batch.tokens, rngs)
+            logits = network.head(
+                network.pool(x if nudge is None else spell_out(x) + nudge, mask, rngs), rngs
+            )
             return cross_entropy(logits, batch, self.settings.label_smoothing), logits
 
-        if self.settings.adversarial:
-            clean = self.blueprint.assemble(state.weights | frozen).embedding(batch.tokens)
-            (loss, logits), gradient = with_adversary(
-                loss_of, state.weights, clean, self.settings.adversarial
-            )
+        if (size := self.settings.adversarial) and self.blueprint.settings.network == "recurrent":
+            clean = spell_out(self.blueprint.assemble(state.weights | frozen).embed(batch.tokens))
+            (loss, logits), gradient = with_adversary(loss_of, state.weights, clean, mask, size)
         else:
             (loss, logits), gradient = jax.value_and_grad(loss_of, has_aux=True)(state.weights)
         updates, optimizer = make_optimizer(self.settings, self.total_steps).update(

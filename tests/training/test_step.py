@@ -7,7 +7,6 @@ from sklearn.metrics import log_loss
 
 import seqlabel
 from seqlabel.config.training import StepSettings
-from seqlabel.nn.arrays import Lookup
 from seqlabel.prediction.inference import probabilities_of
 from seqlabel.training.adversarial import with_adversary
 from seqlabel.training.loss import Batch, count_correct, cross_entropy
@@ -66,16 +65,19 @@ def test_schedules_warm_up_and_end_with_the_last_step(schedule, rates):
     assert [float(rate(step)) for step in (5, 10, 35, 110)] == pytest.approx([0.5, 1, *rates], abs=1e-4)
 
 
-def test_the_adversary_moves_the_vectors_uphill():
-    vectors = jnp.array([[0.0, 0.0], [3.0, 4.0]])
+def test_the_adversary_moves_each_text_uphill_by_a_share_of_its_norm():
+    clean = jnp.array([[[3.0, 4.0], [6.0, 8.0]], [[0.0, 0.0], [9.0, 9.0]]])
+    mask = jnp.array([[True, True], [True, False]])
 
     def loss_of(weights, nudge):
-        return (weights["w"] * (vectors + nudge)).sum(), jnp.zeros(1)
+        return (weights["w"] * (clean + nudge)[0]).sum(), jnp.zeros(1)
 
-    clean = Lookup(vectors, np.array([[1]]))
-    (loss, _), gradient = with_adversary(loss_of, {"w": jnp.array([0.0, -2.0])}, clean, 0.2)
-    assert loss == -8
-    np.testing.assert_allclose(gradient["w"], [3, (4 + 3) / 2])  # the nudge is (0, -1): a fifth of 5
+    (loss, _), gradient = with_adversary(
+        loss_of, {"w": jnp.array([[0.0, -2.0], [0.1, 0.0]])}, clean, mask, 0.2
+    )
+    assert loss == pytest.approx(-7.4)
+    nudges = np.array([[0, -1], [2, 0]])  # a fifth of 5 and of 10
+    np.testing.assert_allclose(gradient["w"], clean[0] + nudges / 2, rtol=1e-6)
 
 
 def test_sparse_updates_equal_a_sweep_of_the_whole_table(reviews, tiny):
