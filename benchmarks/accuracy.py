@@ -34,7 +34,7 @@ SUITE = ("imdb", "polarity", "sentences", "amazon", "banking77", "trec", "sms", 
 EMOTIONS = "goemotions"
 EMOTION_FLAGS = ("--no-header", "--text-column", "1", "--label-column", "2", "--label-separator", ",")
 MEMBERS = ("network", "linear", "blend")
-HEADINGS = ("Majority", "fastText", "SVM", "Network", "Linear", "Blend", "Network, s", "All, s")
+HEADINGS = ("Majority", "fastText", "SVM", "Network", "Linear", "Blend", "CPU seconds")
 LEVEL = 0.05
 
 
@@ -70,7 +70,9 @@ def train(run: Path, seed: int, *arguments: object) -> Record:
     def make() -> Record:
         shutil.rmtree(run, ignore_errors=True)  # a resumed run's time would be too short
         flags = "--blend", "--seed", seed, "--out", run, "--json"
-        return run_module(sys.executable, "seqlabel", "train", *arguments, *flags)
+        before = sum(os.times()[2:4])  # of finished children
+        summary = run_module(sys.executable, "seqlabel", "train", *arguments, *flags)
+        return summary | {"cpu_seconds": sum(os.times()[2:4]) - before}
 
     return kept(run.with_name(f"{run.name}.json"), make)
 
@@ -101,8 +103,7 @@ def figures(truth: list[str], fasttext: list[str] | None, svm: list[str], runs: 
     majority = [Counter(truth).most_common(1)[0][0]] * len(truth)
     simple = [np.mean(np.array(found) == truth) if found else np.nan for found in (majority, fasttext, svm)]
     ours = [member_mean(runs, member, "accuracy") for member in MEMBERS]
-    seconds = [fmean(run[key] for run in runs) for key in ("network_seconds", "seconds")]
-    return [*(100 * float(share) for share in simple + ours), *seconds]
+    return [*(100 * float(share) for share in simple + ours), fmean(run["cpu_seconds"] for run in runs)]
 
 
 def member_mean(runs: list[Record], member: str, score: str) -> float:
@@ -111,7 +112,7 @@ def member_mean(runs: list[Record], member: str, score: str) -> float:
 
 def line(name: str, seeds: object, numbers: Sequence[float], verdict: str = "") -> str:
     cells = [
-        "–" if np.isnan(n) else f"{n:.{2 if i < len(HEADINGS) - 2 else 0}f}" for i, n in enumerate(numbers)
+        "–" if np.isnan(n) else f"{n:.{2 if i < len(HEADINGS) - 1 else 0}f}" for i, n in enumerate(numbers)
     ]
     return "| " + " | ".join([name, str(seeds), *cells, verdict]) + " |"
 

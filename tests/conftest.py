@@ -8,6 +8,7 @@ from hypothesis import settings
 
 # Tests talk to loopback only, and see the same device on every machine unless told otherwise.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ["JAX_NUM_CPU_DEVICES"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 # Compiling is most of the suite's time. Its processes share one new cache and skip the slow optimizations.

@@ -1,15 +1,18 @@
 """seqlabel, through the same `Feed`, `Learner` and `Classifier` that its command line uses."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 import seqlabel
 from benchmarks.shapes import Shape
 from benchmarks.systems.peer import Batch
+from seqlabel import process
 from seqlabel.cells.registry import find_cell
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
@@ -39,9 +42,12 @@ def settings_of(shape: Shape) -> dict[str, Any]:
 
 class System:
     def __init__(self, shape: Shape, device: str, words: Sequence[str] = (), **changes: Any) -> None:
+        if not words:  # as `seqlabel train` does
+            process.split_cpu()
+            jax.config.update("jax_num_cpu_devices", int(os.environ["JAX_NUM_CPU_DEVICES"]))
         self.settings, self.devices = (
             Settings.of(settings_of(shape) | changes),
-            Devices(ClusterSettings(devices=1)),
+            Devices(ClusterSettings(devices=1 if device == "gpu" else None)),
         )
         self.feed: Feed | None = None
         if words:  # a few steps on texts that hold every word give a whole classifier of the right size

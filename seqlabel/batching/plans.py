@@ -1,5 +1,6 @@
 """Which texts share a batch, and in which shapes. Texts of like length go together, to save padding."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -41,7 +42,12 @@ def training_shapes(texts: Encoded, size: int, devices: int, count_table_rows: b
         # One text must always fit, however varied its words.
         words, rows = max(1.03 * words, time + 1), max(1.03 * rows, time * pieces + 1)
         shapes.append(
-            Shape(time, round_up(size, devices), round_up(words, 32), count_table_rows * round_up(rows, 32))
+            Shape(
+                time,
+                round_up(size, devices),
+                round_up(words, math.lcm(32, devices)),
+                count_table_rows * round_up(rows, 32),
+            )
         )
     return shapes
 

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from seqlabel import process
 from seqlabel.cli.flags import Parser
+from seqlabel.config.fields import convert
 from seqlabel.config.lab import BENCHED_MODEL, NOT_BENCHED, NOT_COMPARED, BenchSettings, CompareSettings
 from seqlabel.config.model import ModelSettings
 from seqlabel.config.output import OutputSettings
@@ -128,10 +129,10 @@ COMMANDS: dict[Callable[[Parser], None], str] = {
 }
 
 
-def run(arguments: list[str]) -> int:
+def run(arguments: list[str], own_process: bool = False) -> int:
     """Carry out one command, and return its exit status."""
     try:
-        _dispatch(arguments)
+        _dispatch(arguments, own_process)
     except (SeqlabelError, StoppedError) as error:
         print(f"seqlabel: {printable(str(error))}", file=sys.stderr)
         return error.exit_code
@@ -152,10 +153,10 @@ def main() -> NoReturn:
     process.collect_garbage_rarely()
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    sys.exit(run(sys.argv[1:], own_process=True))
 
 
-def _dispatch(arguments: list[str]) -> None:
+def _dispatch(arguments: list[str], own_process: bool) -> None:
     commands = {command.__name__: command for command in COMMANDS}
     name = arguments[0] if arguments else "--help"
     if name in ("-h", "--help"):
@@ -182,6 +183,12 @@ def _dispatch(arguments: list[str]) -> None:
             ["%(prog)s", *(str(a.metavar) for a in parser._get_positional_actions()), "[flags]"]
         )
         values = parser.parse(arguments[1:])
+        if (
+            own_process
+            and name in ("train", "resume", "compare")
+            and not values.keys() & {"coordinator", "slurm"}
+        ):
+            process.split_cpu(convert({"devices": values.get("devices")}, ClusterSettings)["devices"])
         with notices(verbose=not values.pop("quiet", False)):
             pkgutil.resolve_name(f"seqlabel.cli.{COMMANDS[commands[name]]}:{name}")(**values)
             sys.stdout.flush()

@@ -62,7 +62,7 @@ def _for_size(size: Size) -> dict[str, Any]:
         else 64
         if size.rows < 200_000
         else 256,
-        "epochs": max(2, int(30 / max(megabytes, 1) ** 0.4)),
+        "epochs": max(2, int(20 / max(megabytes, 1) ** 0.3)),
         "validation_fraction": min(0.1, 20_000 / size.rows),
     }
     if size.rows < 1_000:

@@ -41,7 +41,7 @@ class TrainingSettings:
         "auto", "Where unset settings come from: rules that follow the data, or fixed textbook values."
     )
     seed: Whole = setting(0, "Seed of the initial weights, the order of batches and the dropout.")
-    epochs: Count = setting(30, "Most passes over the training data.")
+    epochs: Count = setting(20, "Most passes over the training data.")
     batch_size: Count = setting(32, "Texts in one step, over all devices.")
     monitor: Literal["accuracy", "loss", "macro_f1", "auc"] = setting(
         "accuracy", "The validation score that picks the best epoch."
@@ -87,7 +87,7 @@ class TrainingSettings:
 class ClusterSettings:
     """Devices and hosts (not stored in the run)"""
 
-    devices: Count | None = setting(None, "Devices to split each batch over. All that JAX sees if not given.")
+    devices: Count | None = setting(None, "Accelerators or CPU cores to split each batch over.")
     coordinator: str | None = setting(None, "HOST:PORT of process 0, to train on several hosts.")
     processes: Count | None = setting(None, "Number of processes, with --coordinator.")
     process_id: Whole | None = setting(None, "This process's number from 0, with --coordinator.")

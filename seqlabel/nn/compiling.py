@@ -5,10 +5,21 @@ from typing import Any
 
 import jax
 
+# For a program on several devices. Only a CPU's compiler reads these.
+SPLIT = {
+    # Each device has a core, and more threads would get in the others' way.
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # A process that was suspended must not take its devices for stuck when it wakes.
+    "xla_cpu_collective_call_warn_stuck_seconds": 10**8,
+    "xla_cpu_collective_call_terminate_timeout_seconds": 10**8,
+}
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
+
+def compiled(function: Callable[..., Any], split: bool = False, **options: Any) -> Any:
     # XLA stops at 256-bit vectors unless told; a CPU without wider ones, or a GPU, ignores this.
-    return jax.jit(function, compiler_options={"xla_cpu_prefer_vector_width": 512}, **options)
+    flags = {"xla_cpu_prefer_vector_width": 512} | (SPLIT if split else {})
+    return jax.jit(function, compiler_options=flags, **options)
 
 
 def random_key(seed: int) -> jax.Array:

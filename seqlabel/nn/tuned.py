@@ -13,6 +13,7 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -53,8 +54,15 @@ class Chunks(NamedTuple):
 
 
 def tuned_scan(
-    cell: Cell, x: Sequence, update: Update, state: State, reverse: bool, recompute: bool = False
+    cell: Cell,
+    x: Sequence,
+    update: Update,
+    state: State,
+    reverse: bool,
+    recompute: bool = False,
+    complete: Callable[[Blocks], Blocks] = lambda xw: xw,
 ) -> tuple[Outputs, State]:
+    """`complete` turns the `xw` of `x.table` into that of all words, where a device holds only some."""
     time, batch = update.shape[:2]
     large = (
         batch * jax.eval_shape(cell.project, x.table if isinstance(x, Lookup) else x).shape[-1] >= LARGE_STEP
@@ -66,7 +74,7 @@ def tuned_scan(
         return padded.reshape(-1, steps, *array.shape[1:])
 
     if isinstance(x, Lookup):
-        chunks = Chunks(cell.project(x.table), split(x.ids), split(update))
+        chunks = Chunks(complete(cell.project(x.table)), split(x.ids), split(update))
     else:
         chunks = Chunks(split(x), None, split(update))
     outputs, state = _run(Plan(reverse, recompute), cell, chunks, state)

@@ -62,7 +62,7 @@ class Classifier:
             "best_epoch": results["best_epochs"][0],
             "validation": scores.get("validation") or scores["out-of-fold"],
             "test": scores.get("test"),
-            **{key: results[key] for key in ("best_epochs", "members", "seconds", "network_seconds")},
+            **{key: results[key] for key in ("best_epochs", "members", "seconds")},
         }
 
     def predict(self, texts: Any) -> list[Any]:

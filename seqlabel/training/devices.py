@@ -23,11 +23,11 @@ class Devices:
             raise InputError(f"--devices {settings.devices} is more than the {jax.device_count()} JAX sees.")
         self.all = jax.devices()[: settings.devices]
         self.is_writer, self.is_cluster = jax.process_index() == 0, jax.process_count() > 1
-        mesh = Mesh(np.array(self.all), ("batch",))
+        self.mesh = Mesh(np.array(self.all), ("batch",))
 
         def sharding(*axes: str | None) -> Any:
             return (
-                NamedSharding(mesh, PartitionSpec(*axes))
+                NamedSharding(self.mesh, PartitionSpec(*axes))
                 if len(self.all) > 1
                 else SingleDeviceSharding(*self.all)
             )

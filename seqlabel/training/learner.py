@@ -37,9 +37,12 @@ class Learner:
 
     def learn(self, stack: Stack) -> None:
         """Start a step on each batch, without waiting for the results."""
-        self.state, self.last_use = train_steps(
-            self.step, self.state, self.last_use, self.frozen, stack, self.key
-        )
+        arguments = self.step, self.state, self.last_use, self.frozen, stack, self.key
+        if len(self.devices.all) == 1:
+            self.state, self.last_use = train_steps(*arguments)
+        else:
+            with jax.set_mesh(self.devices.mesh):
+                self.state, self.last_use = _split_steps(*arguments)
         if self.step.settings.average:  # once for the stack, because it sweeps the whole embedding table
             self.average = _averaged(self.step.settings.average, self.average, self.state, stack.size)
 
@@ -108,6 +111,7 @@ def step_program(
 
 
 train_steps = compiled(step_program, static_argnums=0, donate_argnums=(1, 2))
+_split_steps = compiled(step_program, split=True, static_argnums=0, donate_argnums=(1, 2))
 
 
 @functools.partial(jax.jit, static_argnums=0)

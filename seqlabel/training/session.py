@@ -49,7 +49,7 @@ class Session:
         self.record, self.cell, self.devices, self.started = record, cell, devices, started
         self.settings, self.store = record.resolved(), Store(run, record, devices) if run else None
         self.first: Start | None = None
-        self.tuning_seconds = self.restored_seconds = 0.0
+        self.restored_seconds = 0.0
 
     def train(self, parts: Parts) -> Classifier:
         clock, store = time.perf_counter(), self.store
@@ -69,11 +69,7 @@ class Session:
             model = Classifier(self.record, members)
             predicted = results.predict_parts(model, parts, folds)
             model.results = results.gather_results(model, predicted)
-            seconds = time.perf_counter() - clock + self.restored_seconds
-            model.results |= {
-                "seconds": seconds,
-                "network_seconds": seconds - self.tuning_seconds * self.settings.training.blend,
-            }
+            model.results["seconds"] = time.perf_counter() - clock + self.restored_seconds
             if store:
                 store.finish(model, results.out_of_fold_csv(model, predicted) if len(folds) > 1 else None)
         return model
@@ -100,9 +96,7 @@ class Session:
             store.tidy(number)
             return member
         member = self._train_network(number, fold, signals)
-        clock = time.perf_counter()
         tune(member, fold, self.record, settings)
-        self.tuning_seconds += time.perf_counter() - clock
         if store:
             store.save_member(member, number)
         return member

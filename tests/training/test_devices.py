@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import seqlabel
-from seqlabel import InputError
+from seqlabel import InputError, process
 from seqlabel.cells.registry import find_cell
 from seqlabel.cli import main
 from seqlabel.config.settings import Settings
@@ -86,6 +86,29 @@ def test_four_devices_go_on_from_one_and_hand_back(tmp_path):
     assert "on 4 × cpu" in four.err
     helpers.resume(tmp_path)
     assert_like_one_device(tmp_path)
+
+
+def test_two_cores_that_share_out_the_words_train_like_one(tmp_path):
+    settings = {
+        "adversarial": 0,
+        "bidirectional": True,
+        "epochs": 1,
+    }  # the adversary would spell out the words
+    two = Command(helpers.command(tmp_path / "two", **settings), (cpu_devices, 2)).wait()
+    assert "on 2 × cpu" in two.err
+    helpers.train(tmp_path / "one", **settings)
+    for name, expected in helpers.weights(tmp_path / "one").items():
+        np.testing.assert_allclose(helpers.weights(tmp_path / "two")[name], expected, atol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("cores", "asked", "made"), [(2, None, 2), (2, 1, 1), (8, None, 1), (8, 4, 4), (2, 4, 2)]
+)
+def test_the_command_line_makes_devices_of_cores(cores, asked, made, monkeypatch):
+    monkeypatch.delenv("JAX_NUM_CPU_DEVICES")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)), raising=False)
+    process.split_cpu(asked)
+    assert os.environ["JAX_NUM_CPU_DEVICES"] == str(made)
 
 
 def test_two_processes_stop_together_and_resume_under_slurm(tmp_path):
