@@ -45,7 +45,7 @@ def _scores(recipe: Recipe, runs: dict[str, list[Result]]) -> Row:
         "Majority": f"{first['majority_rate']:.1%}",
     }
     for title in SYSTEMS.values():
-        row[title] = _accuracy([run["accuracy"] for run in runs[title]]) if title in runs else ""
+        row[title] = _accuracy([run["accuracy"] for run in runs[title]]) if title in runs else "not run"
     row["AUC, " + " / ".join(SYSTEMS.values())] = " / ".join(
         f"{mean(run['auc'] for run in found):.3f}" for found in runs.values()
     )
