@@ -17,12 +17,12 @@ INTRODUCTION = """\
 <!-- Made by docs/make_settings.py from seqlabel/config/. -->
 
 A setting is a flag (`--batch-size 64`), a key in a recipe (`batch_size = 64`) and a keyword in Python
-(`batch_size=64`). A flag beats the recipe, the recipe beats its preset, and the preset beats the default. A switch
-is turned off by `--no-NAME`. An unknown name, or a flag that would have no effect, is an error.
+(`batch_size=64`). A flag beats the recipe, the recipe beats its preset, and the preset beats the default.
+`--no-NAME` turns a switch off. An unknown name, or a flag that would have no effect, is an error.
 
-The default preset, `auto`, [adapts a few values to the data](training.md#the-default-recipe). `--preset plain` is
-a textbook model whose values never change; the Plain column shows where it differs. A recipe is a flat TOML file,
-which may also name its sources as `data`, `validation` and `test`.
+The default preset, `auto`, [adapts a few values to the data](training.md#the-default-recipe).
+`--preset plain` is a textbook model whose values never change; the Plain column shows where it differs.
+A recipe is a flat TOML file, which may also name its sources as `data`, `validation` and `test`.
 """
 
 

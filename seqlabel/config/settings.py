@@ -43,10 +43,10 @@ def override(recipe: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, A
     if flags.get("vectors") and "embedding" not in flags:
         given.pop("embedding", None)  # the vectors bring their width
     settings = Settings.of(given)
-    values, defaults = settings.flat(), Settings.of({"preset": settings.training.preset}).flat()
+    values = settings.flat()
     for idle, situation in _idle(settings):
         for name in idle:
-            if name in flags and values[name] and values[name] != defaults[name]:
+            if name in flags and values[name]:
                 raise InputError(f"{flag(name)} has no effect {situation}. Change one of the two.")
     return given
 

@@ -45,7 +45,7 @@ def _on_each_device(
     whole, by_text, by_text_in_time = jax.P(), jax.P("batch"), jax.P(None, "batch")
     x_parts: Any = by_text_in_time
     if isinstance(x, Lookup):  # each projects its share of the words, and then gets the others'
-        x_parts = x._make([by_text, by_text_in_time])
+        x_parts = Lookup(by_text, by_text_in_time)  # type: ignore[arg-type]
         engine = functools.partial(engine, complete=lambda xw: jax.lax.all_gather(xw, "batch", tiled=True))
     return jax.shard_map(
         functools.partial(engine, reverse=reverse),
