@@ -14,8 +14,8 @@ TIME_STEP = 8  # lengths of shapes are multiples of this
 MAX_TRAINING_SHAPES = 6
 WORTH_COMPILING = 100_000  # padded positions that a further shape must save in an epoch
 SAMPLED_BATCHES = 24  # of each shape, to learn how many distinct words to expect
-PREDICTION_BATCH = 256
-PREDICTION_POSITIONS = 2**16
+BLOCK_TEXTS, BLOCK_POSITIONS = 256, 2**16  # the most that prediction runs at once
+BLOCKS = 8  # in a large batch to predict. They share a vocabulary, and so the work on each word.
 
 
 def shuffled_batches(lengths: Int[np.ndarray, " texts"], size: int, *seeds: int) -> list[Rows]:
@@ -68,7 +68,11 @@ def _ladder(longest: Int[np.ndarray, " batches"], size: int) -> list[int]:
     return times
 
 
-def prediction_batches(texts: Encoded) -> Iterator[Packed]:
+def block_size(time: int) -> int:
+    return max(1, min(BLOCK_TEXTS, BLOCK_POSITIONS // time))
+
+
+def prediction_batches(texts: Encoded, vocabulary: float = math.inf) -> Iterator[Packed]:
     """Every text once, longest first, in shapes from one fixed series: lengths of 16, 64, 256 and so on."""
     order = np.argsort(-texts.lengths, kind="stable")
     shape, start = None, 0
@@ -79,9 +83,13 @@ def prediction_batches(texts: Encoded) -> Iterator[Packed]:
         left = len(order) - start
         # The last few batches keep the shape before them: that costs less than compiling another.
         if shape is None or (time < shape.time and left * (shape.time - time) > WORTH_COMPILING):
-            size = 1 if left == 1 else 16 if left <= 64 else PREDICTION_BATCH
-            size = max(1, min(size, PREDICTION_POSITIONS // time))
-            words = min(time * size, max(time, 4 * (time * size) ** 0.7))  # Heaps' law
+            block = block_size(time)
+            size = (
+                min(block, 1 if left == 1 else 16)
+                if left <= 64
+                else block * (BLOCKS if left > 4 * block else 1)
+            )
+            words = min(vocabulary, time * size, max(time, 4 * (time * size) ** 0.7))  # Heaps' law
             shape = Shape(time, size, round_up(words + 1, 8))
         yield from pack(texts, order[start : start + shape.batch], [shape])
         start += shape.batch

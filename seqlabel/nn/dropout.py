@@ -5,11 +5,12 @@ import copy
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from seqlabel.cells.base import Blocks, Cell, State
+from seqlabel.cells.base import Cell
 from seqlabel.config.model import ModelSettings
 from seqlabel.nn.arrays import Lookup, Mask, Sequence, Update, spell_out
+from seqlabel.nn.wrappers import MaskedRecurrence
 
 
 def dropout(x: Array, rate: float, rngs: nnx.Rngs | None, shape: tuple[int, ...] | None = None) -> Array:
@@ -67,23 +68,7 @@ def drop_recurrence(
     if cell.U is None:
         return cell, drop_channels(x, settings.recurrent_dropout, rngs)
     if settings.recurrent_dropout:
-        cell = _MaskedRecurrence(
+        cell = MaskedRecurrence(
             cell, dropout(jnp.ones((batch, cell.hidden)), settings.recurrent_dropout, rngs)
         )
     return cell, x
-
-
-class _MaskedRecurrence(Cell):
-    """`cell`, with its last output masked on the way into W′."""
-
-    def __init__(self, cell: Cell, keep: Float[Array, "batch hidden"]) -> None:
-        self.cell, self.keep = cell, nnx.Variable(keep)
-
-    def project(self, x: Float[Array, "*rows inputs"]) -> Blocks:
-        return self.cell.project(x)
-
-    def recur(self, h: Float[Array, "*rows hidden"]) -> Blocks:
-        return self.cell.recur(h * self.keep[...])
-
-    def step(self, state: State, xw: Blocks, hw: Blocks) -> State:
-        return self.cell.step(state, xw, hw)

@@ -2,18 +2,24 @@
 
 import collections
 import functools
+import math
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jaxtyping import Array, Float
 
 from seqlabel.batching.packing import Rows, check_ids
-from seqlabel.batching.plans import prediction_batches
-from seqlabel.nn.arrays import Tokens
+from seqlabel.batching.plans import block_size, prediction_batches
+from seqlabel.nn.arrays import Lookup, Tokens
 from seqlabel.nn.blueprint import Blueprint, Weights
 from seqlabel.nn.compiling import compiled
+from seqlabel.nn.engines import engine_name
+from seqlabel.nn.wrappers import Projected
 from seqlabel.text.encoded import Encoded
 
-IN_FLIGHT = 4  # batches that the device may be behind the host
+IN_FLIGHT = 2  # batches that the device may be behind the host
 
 
 def run_network(
@@ -29,7 +35,9 @@ def run_network(
             rows, outputs = pending.popleft()
             results[rows] = np.asarray(outputs)[: len(rows)]
 
-    for rows, tokens, _ in prediction_batches(texts):
+    for rows, tokens, _ in prediction_batches(
+        texts, blueprint.vocabulary if texts.pieces is None else math.inf
+    ):
         pending.append((rows, _forward(blueprint, pooled, weights, tokens)))
         collect(leave=IN_FLIGHT)
     collect(leave=0)
@@ -38,8 +46,22 @@ def run_network(
 
 @functools.partial(compiled, static_argnums=(0, 1))
 def _forward(blueprint: Blueprint, pooled: bool, weights: Weights, tokens: Tokens) -> Float[Array, "batch _"]:
-    network = blueprint.assemble(weights)
-    return network.pool(network.embedding(tokens), tokens.mask) if pooled else network(tokens)
+    network, (time, size) = blueprint.assemble(weights), tokens.ids.shape
+    table, block = network.embedding(tokens).table, min(size, block_size(time))
+    if size > block and blueprint.settings.network == "recurrent" and _is_tuned(blueprint):
+        first = network.encoder.layers[0]  # its input product is made once for all the blocks
+        first.cells = nnx.List(Projected(cell, cell.project(table)) for cell in first.cells)
+
+    def run_block(texts: tuple[Array, Array]) -> Array:
+        vectors = network.pool(Lookup(table, texts[0].T), texts[1].T)
+        return vectors if pooled else network.head(vectors)
+
+    blocks = tuple(jnp.reshape(array.T, (-1, block, time)) for array in (tokens.ids, tokens.mask))
+    return jax.lax.map(run_block, blocks).reshape(size, -1)
+
+
+def _is_tuned(blueprint: Blueprint) -> bool:
+    return engine_name(blueprint.settings, blueprint.cell) == "tuned"
 
 
 def probabilities_of(logits: Float[np.ndarray, "texts _"], multi_label: bool) -> Float[np.ndarray, "texts _"]:

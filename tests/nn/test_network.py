@@ -16,6 +16,8 @@ from seqlabel.nn.blueprint import Blueprint
 from seqlabel.nn.compiling import random_key
 from seqlabel.nn.dropout import drop_channels, drop_recurrence, zoneout
 from seqlabel.nn.pooling import Convolution, Pooling
+from seqlabel.prediction.inference import run_network
+from seqlabel.text.encoded import Encoded
 
 WORDS = 9
 MODELS = {
@@ -194,3 +196,14 @@ def test_zoneout_predicts_with_the_mean_of_its_training_masks():
     drawn = zoneout(mask, 4000, 0.25, nnx.Rngs(random_key(0))).mean(axis=-1, keepdims=True)
     np.testing.assert_allclose(drawn, zoneout(mask, 4000, 0.25, None), atol=0.03)
     assert drawn[1] == 0
+
+
+@pytest.mark.parametrize("name", ["last", "convolution", "max", "bag"])
+def test_many_texts_in_blocks_get_the_logits_of_the_network(name):
+    blueprint, weights = build(**MODELS[name])
+    random = np.random.default_rng(0)
+    texts = [random.integers(1, WORDS, length).tolist() for length in random.integers(0, 16, 2100)]
+    lengths = np.array([len(text) for text in texts])
+    encoded = Encoded(np.concatenate(texts).astype(np.uint16), np.cumsum([0, *lengths]), lengths)
+    expected = jax.jit(lambda tokens: blueprint.assemble(weights)(tokens))(tokens_of(texts, time=16))
+    np.testing.assert_allclose(run_network(blueprint, weights, encoded), expected, atol=1e-5)
