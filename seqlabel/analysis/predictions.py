@@ -45,6 +45,8 @@ def write_predictions(
     rows, started, defused = 0, False, 0
     for probabilities, ids in chunks:
         kept = [] if ids is None else [(column.name, column.alias("")) for column in ids]
+        if submission is not None and not kept and not started:
+            log.warning("The submission has no id column. Name one with --id-column.")
         if csv:
             columns = _csv_columns(probabilities, kept, classes, thresholds, top_k, submission)
             text, changed = csv_text(columns, header=not started)

@@ -11,6 +11,7 @@ from typing import NoReturn
 from seqlabel import process
 from seqlabel.cli.flags import Parser
 from seqlabel.config.fields import convert
+from seqlabel.config.inherited import MEANING
 from seqlabel.config.lab import BENCHED_MODEL, NOT_BENCHED, NOT_COMPARED, BenchSettings, CompareSettings
 from seqlabel.config.model import ModelSettings
 from seqlabel.config.output import OutputSettings
@@ -70,10 +71,8 @@ def predict(parser: Parser) -> None:
     _run(parser)
     parser.add_argument("source", metavar="SOURCE", nargs="?", help=f"{SOURCE} [a text per line of input]")
     parser.add_argument("--overwrite", action="store_true", help="replace the file at --out")
-    of_labels = ["group_column", "label_separator", "label_map", "threshold", "similar_labels"]
-    parser.add_settings(
-        OutputSettings, ReadingSettings, leave_out=[*of_labels, "where", "drop_duplicates", "limit"]
-    )
+    of_labelled_rows = [*MEANING, "group_column", "where", "drop_duplicates", "limit"]
+    parser.add_settings(OutputSettings, ReadingSettings, leave_out=of_labelled_rows)
 
 
 def explain(parser: Parser) -> None:
@@ -156,19 +155,21 @@ def main() -> NoReturn:
     sys.exit(run(sys.argv[1:], own_process=True))
 
 
+def parser_of(command: Callable[[Parser], None]) -> Parser:
+    parser = Parser(prog=f"seqlabel {command.__name__}", description=command.__doc__)
+    command(parser)
+    parser.add_argument("--quiet", action="store_true", help="show no progress, only warnings")
+    positionals = [str(action.metavar) for action in parser._get_positional_actions()]
+    parser.usage = " ".join(["%(prog)s", *positionals, "[flags]"])
+    return parser
+
+
 def _dispatch(arguments: list[str], own_process: bool) -> None:
     commands = {command.__name__: command for command in COMMANDS}
     name = arguments[0] if arguments else "--help"
     if name in ("-h", "--help"):
         lines = [f"  {name:<10}{command.__doc__}" for name, command in commands.items()]
-        print(
-            "usage: seqlabel COMMAND ...",
-            "",
-            *lines,
-            "",
-            "seqlabel COMMAND --help lists its flags.",
-            sep="\n",
-        )
+        print("usage: seqlabel COMMAND ...\n", *lines, "\nseqlabel COMMAND --help lists its flags.", sep="\n")
     elif name == "--version":
         from importlib.metadata import version
 
@@ -176,18 +177,9 @@ def _dispatch(arguments: list[str], own_process: bool) -> None:
     elif name not in commands:
         raise InputError(f"There is no command {name!r}.{did_you_mean(name, commands)} See seqlabel --help.")
     else:
-        parser = Parser(prog=f"seqlabel {name}", description=commands[name].__doc__)
-        commands[name](parser)
-        parser.add_argument("--quiet", action="store_true", help="show no progress, only warnings")
-        parser.usage = " ".join(
-            ["%(prog)s", *(str(a.metavar) for a in parser._get_positional_actions()), "[flags]"]
-        )
-        values = parser.parse(arguments[1:])
-        if (
-            own_process
-            and name in ("train", "resume", "compare")
-            and not values.keys() & {"coordinator", "slurm"}
-        ):
+        values = parser_of(commands[name]).parse(arguments[1:])
+        trains_alone = name in ("train", "resume", "compare") and not values.keys() & {"coordinator", "slurm"}
+        if own_process and trains_alone:
             process.split_cpu(convert({"devices": values.get("devices")}, ClusterSettings)["devices"])
         with notices(verbose=not values.pop("quiet", False)):
             pkgutil.resolve_name(f"seqlabel.cli.{COMMANDS[commands[name]]}:{name}")(**values)

@@ -42,6 +42,7 @@ PLAIN: dict[str, Any] = {
     "validation_fraction": 0.2,
     "calibrate": False,
 }
+BATCH_BELOW_ROWS = {3_000: 16, 20_000: 32, 200_000: 64}
 
 
 def preset_values(name: str, size: Size | None) -> dict[str, Any]:
@@ -55,13 +56,7 @@ def _for_size(size: Size) -> dict[str, Any]:
     """The default recipe's rules. docs/training.md gives the reasons."""
     megabytes = size.rows * size.text_bytes / 1e6
     values: dict[str, Any] = {
-        "batch_size": 16
-        if size.rows < 3_000
-        else 32
-        if size.rows < 20_000
-        else 64
-        if size.rows < 200_000
-        else 256,
+        "batch_size": next((batch for rows, batch in BATCH_BELOW_ROWS.items() if size.rows < rows), 256),
         "epochs": max(2, int(20 / max(megabytes, 1) ** 0.3)),
         "validation_fraction": min(0.1, 20_000 / size.rows),
     }

@@ -25,9 +25,10 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
     keys = pl.Series(dtype=pl.UInt64)
     dropped: Counter[str] = Counter()
     empty: list[tuple[str, int]] = []
+    headings: dict[str, tuple[str, ...]] = {}
     rows = 0
     for columns, frame in _frames(tables, settings, labelled=True):
-        table = columns.table
+        table, headings = columns.table, headings or columns.by_name()
         for condition, comparison in zip(settings.where, settings.comparisons, strict=True):
             keep = passes(table, frame, *comparison)
             dropped[f"--where {condition!r}"] += int((~keep).sum())
@@ -59,7 +60,7 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
     if sum(count for _, count in empty) == rows:
         raise InputError(f"Every text in {name} is empty. Check --text-column.")
     labeller.refuse_joined(name)
-    corpus = Corpus.concat(pieces)
+    corpus = replace(Corpus.concat(pieces), headings=headings)
     if settings.drop_duplicates:
         corpus = corpus.take(keys.is_first_distinct().arg_true().to_numpy())
         reasons["--drop-duplicates"] = rows - len(corpus)

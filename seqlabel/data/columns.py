@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from seqlabel.config.inherited import is_inherited
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.labels import MISTAKEN
 from seqlabel.data.limits import MAX_FIELD, too_long
@@ -41,6 +42,14 @@ class Columns:
     def others(self, frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame({name: self.table.strings(frame, column) for name, column in self.kept.items()})
 
+    def by_name(self) -> dict[str, tuple[str, ...]]:
+        """The settings that find the text and label again by their headings, if they have any."""
+        table, chosen = self.table, {"text_column": self.text, "label_column": self.label}
+        headings = [table.names[column] for column in (*self.text, *self.label)]
+        if table.fixed or any(name.isdecimal() or len(matches(table, name)) > 1 for name in headings):
+            return {}
+        return {role: tuple(table.names[column] for column in columns) for role, columns in chosen.items()}
+
 
 def matches(table: Table, name: str) -> list[int]:
     """The columns of that name; failing that, those of nearly that name."""
@@ -48,7 +57,7 @@ def matches(table: Table, name: str) -> list[int]:
     return exact or [i for i, other in enumerate(table.names) if key(other) == key(name)]
 
 
-def find(table: Table, name: str, flag: str) -> int:
+def find(table: Table, name: str, flag: str, by_number: bool = True) -> int:
     """The position of a column given by name, or by number from 1."""
     found = matches(table, name)
     if len(found) > 1:
@@ -56,7 +65,7 @@ def find(table: Table, name: str, flag: str) -> int:
         raise InputError(f"{table.name} has several columns named {name!r}. Give {flag} {numbers}.")
     if found:
         return found[0]
-    if name.isdecimal() and 1 <= int(name) <= len(table.names):
+    if by_number and name.isdecimal() and 1 <= int(name) <= len(table.names):
         return int(name) - 1
     raise _missing(flag)(
         f"{table.name} has no column {name!r} ({flag}). Its columns are {listed(table.names)}."
@@ -66,13 +75,13 @@ def find(table: Table, name: str, flag: str) -> int:
 
 def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labelled: bool) -> Columns:
     """The columns that the settings name, and for the rest the only sensible choice."""
-    wanted = dict.fromkeys(settings.id_column, "--id-column")
-    wanted |= dict.fromkeys(settings.group_column if labelled else (), "--group-column")
+    wanted = dict.fromkeys(_asked(table, settings, "id_column"), "--id-column")
+    wanted |= dict.fromkeys(_asked(table, settings, "group_column") if labelled else (), "--group-column")
     if table.fixed:
         return _fixed(table, settings, wanted, labelled)
     kept = {name: find(table, name, flag) for name, flag in wanted.items()}
-    text_names = settings.text_column or table.usual_columns[:1]
-    label_names = (settings.label_column or table.usual_columns[1:]) if labelled else ()
+    text_names = _asked(table, settings, "text_column") or table.usual_columns[:1]
+    label_names = (_asked(table, settings, "label_column") or table.usual_columns[1:]) if labelled else ()
     text = tuple(find(table, name, "--text-column") for name in text_names)
     label = tuple(find(table, name, "--label-column") for name in label_names)
     if len({*text, *label}) < len(text) + len(label):
@@ -83,9 +92,20 @@ def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labell
     def without(*taken: int) -> dict[int, pl.Series]:
         return {column: cells for column, cells in enumerate(values) if column not in taken}
 
+    # Without headings, only their content shows that the training's columns have moved.
+    may_have_moved = bool(text) and is_inherited(settings, "text_column") and text_names[0].isdecimal()
+    if may_have_moved and not set(text) & set(_text_candidates(table, without(*label))):
+        raise InputError(
+            f"Training read the text from column {_names(table, text)}, which doesn't look like text in "
+            f"{table.name}. Choose with --text-column."
+        )
     text = text or (_only(table, "text", _text_candidates(table, without(*label))),)
     if labelled and not label:
-        label = (_only(table, "label", _label_candidates(table, without(*text, *kept.values()))),)
+        free = without(*text, *kept.values())
+        if settings.label_column and not _named(table, list(free), "label", LABEL_NAMES) and len(values) > 2:
+            # A competition's test file lacks the training's label, and has other columns that could pass.
+            find(table, settings.label_column[0], "--label-column", by_number=False)
+        label = (_only(table, "label", _label_candidates(table, free)),)
     if len(label) == 1 and not settings.label_separator and sample.dtypes[label[0]] != pl.List:
         labels = values[label[0]]
         if labels.n_unique() > max(50, 0.9 * len(labels)) and _is_prose(labels):
@@ -96,6 +116,17 @@ def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labell
     described = f"text from column {_names(table, text)}"
     log.info(f"{table.name}: {described}" + (f", label from {_names(table, label)}." if label else "."))
     return Columns(table, text, label, kept)
+
+
+def _asked(table: Table, settings: ReadingSettings, setting: str) -> tuple[str, ...]:
+    """The columns that a setting names. The training's apply only to a table that has them."""
+    names: tuple[str, ...] = getattr(settings, setting)
+    if not is_inherited(settings, setting):
+        return names
+    present = tuple(name for name in names if matches(table, name))
+    if setting in ("id_column", "group_column"):
+        return present
+    return names if present else ()  # a part of the text or of the labels would not be the same thing
 
 
 def _text_candidates(table: Table, values: dict[int, pl.Series]) -> list[int]:
@@ -119,10 +150,11 @@ def _label_candidates(table: Table, values: dict[int, pl.Series]) -> list[int]:
 
 
 def _fixed(table: Table, settings: ReadingSettings, wanted: dict[str, str], labelled: bool) -> Columns:
-    """A run's column names belong to its own file, and mustn't stop it from reading folders or lines."""
+    """A recipe's column names belong to its own file, and mustn't stop it from reading folders or lines."""
     if labelled and len(table.names) == 1:
         raise InputError(f"{table.name} is read as plain lines, which have no labels. Check --format.")
-    asked = (*settings.text_column, *settings.label_column[: None if labelled else 0], *wanted)
+    roles = ("text_column", "label_column") if labelled else ("text_column",)
+    asked = [*(name for role in roles for name in _asked(table, settings, role)), *wanted]
     if unused := [name for name in asked if not matches(table, name)]:
         log.info(f"{table.name} has no columns to choose from, so {listed(unused)} is not looked for.")
     kept = {name: find(table, name, flag) for name, flag in wanted.items() if name not in unused}

@@ -18,7 +18,7 @@ from seqlabel.data.spool import Block, Spool
 from seqlabel.data.table import Table, cell, column_of, frame_of
 from seqlabel.errors import InputError
 
-__all__ = ["Corpus", "class_name"]
+__all__ = ["Corpus", "as_corpus", "class_name"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +29,7 @@ class Corpus:
     _labels: pl.Series | None = None  # categories, or lists of them
     columns: pl.DataFrame = field(default_factory=pl.DataFrame)  # the id and group columns, as text
     _declared: tuple[str, ...] = ()  # the classes, when 0/1 columns name them
+    headings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # text_column and label_column
 
     @staticmethod
     def of(texts: Any, labels: Any = None, settings: ReadingSettings | None = None) -> "Corpus":
@@ -124,9 +125,8 @@ class Corpus:
             if end > first
         ]
         labels = None if self._labels is None else self._labels.gather(rows)
-        return Corpus(
-            blocks, labels, self.columns[rows] if self.columns.width else self.columns, self._declared
-        )
+        columns = self.columns[rows] if self.columns.width else self.columns
+        return replace(self, _blocks=blocks, _labels=labels, columns=columns)
 
     def as_multi_label(self) -> "Corpus":
         """The same rows with a list of labels each, as a multi-label model needs them."""
@@ -158,6 +158,14 @@ class Corpus:
     def _labels_per_row(self) -> np.ndarray:
         assert self._labels is not None
         return self._labels.list.len().to_numpy()
+
+
+def as_corpus(texts: Any, labels: Any = None, reading: ReadingSettings | None = None) -> Corpus:
+    if not isinstance(texts, Corpus):
+        return Corpus.of(texts, labels, reading)
+    if labels is not None:
+        raise InputError("A Corpus brings its own labels. Pass it alone, or pass its .texts with the labels.")
+    return texts
 
 
 def _as_list(values: Any, what: str) -> list[Any]:

@@ -60,19 +60,10 @@ def grid_table(name: str, rows: Iterator[Row], settings: ReadingSettings, unit: 
         return Table(name, [], iter(()))
     sample = [list(cells) for _, _, cells in head]
     check_width(name, max(map(len, sample)))
-    start = None if settings.header is False else named_row(sample, settings)
     first = f"{name}, {unit} {head[0][0]}"
+    start = None if settings.header is False else _header_row(first, sample, settings)
     if start:
-        log.warning(f"{first}: skipped {start} row(s) above the header, from {shown(' '.join(sample[0]))}.")
-    elif start is None:
-        width = Counter(map(_filled, sample)).most_common(1)[0][0]
-        if _filled(sample[0]) == 1 < width and settings.header is not False and len(sample) > 2:
-            raise InputError(
-                f"{first} looks like a title: {shown(' '.join(sample[0]))} stands alone above rows of "
-                f"{width} fields. Remove it, or give --no-header if it is data."
-            )
-        if _has_header(first, sample) if settings.header is None else settings.header:
-            start = 0
+        log.warning(f"{first}: skipped {start} row(s) above the header, from {_title(sample[0])}.")
     if start is None:
         names, header = [str(column + 1) for column in range(len(sample[0]))], None
     else:
@@ -82,12 +73,44 @@ def grid_table(name: str, rows: Iterator[Row], settings: ReadingSettings, unit: 
     return Table(name, names, frames_of(body), unit)
 
 
+def _header_row(place: str, sample: list[list[str]], settings: ReadingSettings) -> int | None:
+    """Which row is the header, if any is. The rows above it are a title."""
+    if (named := named_row(sample, settings)) is not None:
+        return named
+    width = Counter(map(_filled, sample)).most_common(1)[0][0]
+    if not (_filled(sample[0]) == 1 < width and len(sample) > 2):
+        return 0 if settings.header or _has_header(place, sample) else None
+    start = next(index for index, row in enumerate(sample) if _filled(row) > 1)
+    # A lone cell may also be a text that lacks its label, so it is skipped only above a clear header.
+    if start < TITLE_ROWS and (settings.header or _is_header(sample[start:])):
+        return start
+    raise InputError(
+        f"{place} looks like a title: {_title(sample[0])} stands alone above rows of {width} fields. "
+        "Remove it, give --header if a header follows it, or give --no-header if it is data."
+    )
+
+
+def _title(cells: Sequence[str]) -> str:
+    return shown(" ".join(cells).strip())
+
+
 def _filled(cells: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
 def _has_header(place: str, sample: list[list[str]]) -> bool:
-    """Whether a first row without familiar names is a header, judged by the columns below it."""
+    found = _is_header(sample)
+    if found is None:
+        raise InputError(
+            f"{place} could be a header or data: {listed(sample[0])}. Give --header or --no-header."
+        )
+    if found:
+        log.warning(f"{place} is taken as the header (--no-header if it is data): {listed(sample[0])}.")
+    return found
+
+
+def _is_header(sample: list[list[str]]) -> bool | None:
+    """Whether a first row without familiar names is a header, judged by the columns below; None if unsure."""
     first, below = sample[0], [row for row in sample[1:] if len(row) == len(sample[0])]
     odd_one_out = False
     for column, cell in enumerate(first):
@@ -99,11 +122,7 @@ def _has_header(place: str, sample: list[list[str]]) -> bool:
             return False
         odd_one_out |= numeric or len(set(values)) <= len(values) / 2
     wordy = any(len(cell.split()) > 3 or len(cell) > 40 for cell in first)
-    if odd_one_out != wordy:
-        if odd_one_out:
-            log.warning(f"{place} is taken as the header (--no-header if it is data): {listed(first)}.")
-        return odd_one_out
-    raise InputError(f"{place} could be a header or data: {listed(first)}. Give --header or --no-header.")
+    return None if odd_one_out == wordy else odd_one_out
 
 
 def _checked(place: str, rows: Iterator[Row], header: list[str] | None, width: int) -> Iterator[Row]:

@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
+from seqlabel.config.inherited import is_inherited
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.limits import MAX_CLASSES
 from seqlabel.data.table import NUMBER, Table, as_numbers, cell, listed, shown
@@ -49,6 +51,7 @@ class Labeller:
 
     def __init__(self, settings: ReadingSettings) -> None:
         self.settings = settings
+        self.may_be_classes = is_inherited(settings, "threshold")  # until the first frame has been seen
         self.seen: dict[str, str] = {}  # folded spelling -> class
         self.classes: set[str] = set()
         self.map: dict[str, str] = {}
@@ -63,6 +66,9 @@ class Labeller:
 
     def label(self, table: Table, frame: pl.DataFrame, columns: tuple[int, ...]) -> pl.Series:
         """A class or a list of classes for each row; null where the label map drops the row."""
+        if self.may_be_classes and self._are_classes([frame.to_series(column) for column in columns]):
+            self.settings = replace(self.settings, threshold=None)
+        self.may_be_classes = False
         if len(columns) > 1:
             marks = [
                 pl.when(self._marks(table, frame, column)).then(pl.lit(class_name(table.names[column])))
@@ -74,6 +80,13 @@ class Labeller:
         else:
             labels = self._classes(table, frame, columns[0])
         return labels.cast(pl.List(pl.Categorical) if labels.dtype == pl.List else pl.Categorical)
+
+    def _are_classes(self, columns: list[pl.Series]) -> bool:
+        """Whether these are no scores, as the training's labels were, but what its threshold made of them."""
+        threshold = self.settings.threshold
+        if threshold is None or any(column.dtype == pl.List for column in columns):
+            return True
+        return not 0 < threshold <= 1 and set(as_numbers(pl.concat(columns)).unique()) == {0, 1}
 
     def _name(self, label: str) -> str:
         return _folded(class_name(label)) if self.settings.similar_labels == "merge" else class_name(label)
@@ -123,14 +136,12 @@ class Labeller:
 
     def _admit(self, name: str) -> str | None:
         """Count a label among the classes, or say what is wrong with it."""
+        if name in self.map:
+            return None
         if self.map:
             return (
-                None
-                if name in self.map
-                else (
-                    f"--label-map doesn't say what the label {shown(name)} becomes. "
-                    f"Add {shown(name + '=CLASS')}, or {shown(name + '=')} to drop its rows."
-                )
+                f"--label-map doesn't say what the label {shown(name)} becomes. "
+                f"Add {shown(name + '=CLASS')}, or {shown(name + '=')} to drop its rows."
             )
         self.classes.add(name)
         if len(self.classes) > MAX_CLASSES:

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from seqlabel.config.inherited import LikeTraining
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.assemble import labelled_corpus, unlabelled_chunks
 from seqlabel.data.columns import NoLabelColumnError
@@ -40,9 +41,9 @@ def read_parts(source: str | Path, settings: ReadingSettings = DEFAULTS) -> dict
     parts = _parts(source, settings, labelled=True)
     if len(parts) == 1 or settings.pool_parts:
         return {"train": labelled_corpus(str(source), (table() for table in parts.values()), settings)}
-    corpora = {}
-    for part, table in parts.items():
-        mine = settings if part == "train" else replace(settings, limit=None)  # scores are on all rows
+    corpora: dict[str, Corpus] = {}
+    for part, table in sorted(parts.items(), key=lambda pair: pair[0] != "train"):
+        mine = for_scoring(settings, corpora["train"]) if "train" in corpora else settings
         try:
             corpora[part] = labelled_corpus(f"{source} ({part})", [table()], mine)
         except NoLabelColumnError as error:
@@ -54,10 +55,20 @@ def read_parts(source: str | Path, settings: ReadingSettings = DEFAULTS) -> dict
     return corpora
 
 
+def for_scoring(settings: ReadingSettings, train: Corpus) -> ReadingSettings:
+    """How to read a validation or test part: all of it, and from the columns that were chosen in `train`."""
+    chosen = {role: names for role, names in train.headings.items() if not getattr(settings, role)}
+    values: dict[str, Any] = vars(settings) | chosen | {"limit": None, "pool_parts": False}
+    return LikeTraining(**values, inherited=frozenset(chosen))
+
+
 def stream(source: str | Path | None, settings: ReadingSettings = DEFAULTS) -> Iterator[Corpus]:
     """Every row of a source, or every line of standard input, unlabelled and unfiltered, in chunks."""
     if source is None or source == "-":
         name = "standard input"
+        form = (settings.separator, settings.quoting, settings.header, settings.sheet)
+        if settings.format not in ("auto", "lines") or any(value is not None for value in form):
+            raise InputError("Standard input is read as a text per line. For a table, name its file.")
         tables = iter([lines_table(name, line_blocks(name, standard_input_blocks(), settings.encoding))])
     else:
         parts = _chosen(source, _parts(source, settings, labelled=False), "test", settings)

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from seqlabel.api import Request, Source, parts_in_memory, refuse_reading_settings
 from seqlabel.cells.base import Cell
 from seqlabel.config.fields import convert, flag, names
 from seqlabel.config.lab import NOT_COMPARED, CompareSettings, grid_points, refuse
@@ -26,9 +25,10 @@ from seqlabel.lab.summary import Trials, summarize
 from seqlabel.lab.trials import Arena, Trial
 from seqlabel.nn.engines import engine_name
 from seqlabel.notices import notices
+from seqlabel.request import Request, Source, parts_in_memory, refuse_reading_settings
 from seqlabel.runs.record import Record, versions
 from seqlabel.training.devices import Devices
-from seqlabel.training.parts import Parts, check_trainable, size_of
+from seqlabel.training.parts import Parts, check_trainable, fingerprints_of, size_of
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class _Experiment:
             classes=parts["train"].classes,
             multi_label=parts["train"].multi_label,
             sources=requests[0].sources,
-            fingerprints={part: corpus.fingerprint() for part, corpus in parts.items()},
+            fingerprints=fingerprints_of(parts),
             environment=versions() | devices.describe(),
         )
         self.arena = Arena(parts, self.settings[0], self.record, devices)

@@ -16,13 +16,14 @@ from seqlabel.cells.registry import find_cell
 from seqlabel.cells.shapes import check_shapes
 from seqlabel.config.fields import convert
 from seqlabel.config.model import ModelSettings
+from seqlabel.data.corpus import as_corpus
 from seqlabel.errors import InputError
 from seqlabel.nn.arrays import Tokens, Update, spell_out
 from seqlabel.nn.blueprint import TABLE, Blueprint, Weights
 from seqlabel.nn.compiling import random_key
 from seqlabel.nn.dropout import zoneout
 from seqlabel.nn.scan import masked_step
-from seqlabel.prediction.classifier import Classifier, as_corpus
+from seqlabel.prediction.classifier import Classifier
 from seqlabel.text.encoded import Encoded
 
 Subject = Classifier | str | type[Cell]

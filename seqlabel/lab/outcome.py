@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import polars as pl
 
 from seqlabel.analysis.formatting import UNDEFINED, count
+from seqlabel.analysis.notebook import Page
 from seqlabel.analysis.predictions import csv_text
 from seqlabel.analysis.report import render_template
 from seqlabel.analysis.tables import Table
 from seqlabel.config.lab import LINEAR
-from seqlabel.prediction.classifier import Page
 from seqlabel.runs.files import write_bytes, write_json
 from seqlabel.runs.folder import REPORT, RESULTS
 

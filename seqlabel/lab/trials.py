@@ -18,9 +18,9 @@ from seqlabel.errors import DivergedError, InputError
 from seqlabel.lab.cells import outside_embedding
 from seqlabel.linear.model import LinearModel
 from seqlabel.nn.blueprint import Blueprint
-from seqlabel.prediction.classifier import check_labels, targets_of
 from seqlabel.prediction.inference import probabilities_of
 from seqlabel.prediction.member import blueprint_of
+from seqlabel.prediction.scoring import check_labels, targets_of
 from seqlabel.runs.record import Record
 from seqlabel.text.tokenizer import Fitted, fit_tokenizer
 from seqlabel.training.devices import Devices

@@ -9,24 +9,22 @@ import numpy as np
 from jaxtyping import Float
 
 from seqlabel.analysis import metrics
-from seqlabel.analysis.metrics import Groups, Probabilities, Targets
+from seqlabel.analysis.metrics import Probabilities
+from seqlabel.analysis.notebook import Page
 from seqlabel.cells.base import Cell
 from seqlabel.cells.registry import cell_name, find_cell
-from seqlabel.config.fields import convert
-from seqlabel.config.reading import ReadingSettings
+from seqlabel.config.inherited import is_inherited, like_training
 from seqlabel.config.settings import Settings
-from seqlabel.data.corpus import Corpus, class_name
-from seqlabel.errors import InputError, did_you_mean, listing
-from seqlabel.prediction.attribution import token_weights
-from seqlabel.prediction.member import Member
+from seqlabel.data.corpus import Corpus, as_corpus, class_name
+from seqlabel.errors import InputError, did_you_mean
+from seqlabel.prediction.member import Explanation, Member
+from seqlabel.prediction.scoring import check_groups, check_labels, groups_of, targets_of
 from seqlabel.runs import claims
 from seqlabel.runs.files import write_bytes, write_json
 from seqlabel.runs.folder import NEW, RECORD, REPORT, RESULTS, TUNING, WEIGHTS, RunFolder
 from seqlabel.runs.record import Record
 
 log = logging.getLogger(__name__)
-
-Explanation = list[tuple[str, float]]
 
 
 class Classifier:
@@ -80,8 +78,9 @@ class Classifier:
         return found[member or list(found)[-1]]
 
     def all_probabilities(self, texts: Corpus) -> dict[str, Probabilities]:
+        """The folds' mean for the network, and for any linear model and blend. The last is the answer."""
         by_fold = [member.probabilities(member.logits(texts)) for member in self.members]
-        return {name: sum(fold[name] for fold in by_fold) / len(by_fold) for name in by_fold[-1]}  # type: ignore[misc]
+        return {name: np.mean([fold[name] for fold in by_fold], axis=0) for name in by_fold[-1]}
 
     def thresholds(self, member: str | None = None) -> list[float] | None:
         """The probability from which each label is given, if the model is multi-label."""
@@ -96,19 +95,17 @@ class Classifier:
 
         A `Corpus` brings its own labels, and the columns that `group_column` or the training named.
         """
-        corpus, reading = as_corpus(texts, labels, self.settings.reading), self.settings.reading
+        reading = like_training(self.settings.reading, {"group_column": group_column} if group_column else {})
+        corpus = as_corpus(texts, labels, reading)
         check_labels(corpus, self.record, "The data")
-        wanted = convert({"group_column": group_column}, ReadingSettings)["group_column"]
-        for name in set(wanted) - set(corpus.columns.columns):
-            raise InputError(
-                f"The data has no column {name!r}. Keep it with seqlabel.read(group_column=...)."
-            )
+        if not is_inherited(reading, "group_column"):
+            check_groups(corpus, reading.group_column)
         return metrics.score(
             targets_of(corpus, self.record),
             self.predict_proba(corpus),
             self.record.classes,
             thresholds=self.thresholds(),
-            groups=groups_of(corpus, wanted or reading.group_column),
+            groups=groups_of(corpus, reading.group_column),
         )
 
     def embed(self, texts: Any) -> Float[np.ndarray, "texts width"]:
@@ -128,21 +125,8 @@ class Classifier:
             targets = self.predict_proba(corpus).argmax(axis=1)
         else:
             targets = np.full(len(corpus), self.class_number(label))
-        by_fold = []
-        for one in self.members:
-            encoded = one.tokenizer.encode(corpus.chunks())
-            pushes = token_weights(one.blueprint, one.weights, encoded, targets, one.multi_label)
-            tokens = map(one.tokenizer.tokens, corpus.texts)
-            by_fold.append(
-                [(t, push / one.tuning.temperature) for t, push in zip(tokens, pushes, strict=True)]
-            )
-        explanations: list[Explanation] = []
-        for views in zip(
-            *by_fold, strict=True
-        ):  # folds that drop other words than the first can't be lined up
-            mean = np.mean([pushes for tokens, pushes in views if tokens == views[0][0]], axis=0)
-            explanations.append(list(zip(views[0][0], mean.tolist(), strict=True)))
-        return explanations
+        by_fold = [member.explain(corpus, targets) for member in self.members]
+        return [_mean_explanation(views) for views in zip(*by_fold, strict=True)]
 
     def class_number(self, label: Any) -> int:
         """The label's column in `predict_proba`."""
@@ -151,7 +135,7 @@ class Classifier:
             raise InputError(f"The model has no class {label!r}.{did_you_mean(str(label), names)}")
         return names.index(name)
 
-    def report(self) -> "Page":
+    def report(self) -> Page:
         """The run's report as HTML, which a notebook displays."""
         from seqlabel.analysis.report import render
 
@@ -202,15 +186,11 @@ class Classifier:
         return self.results
 
 
-class Page(str):
-    """HTML that a notebook shows in a frame of its own, where its style can't reach the notebook."""
-
-    def _repr_html_(self) -> str:
-        import html
-
-        return (
-            f'<iframe sandbox srcdoc="{html.escape(self)}" style="width:100%;height:800px;border:0"></iframe>'
-        )
+def _mean_explanation(by_fold: Sequence[Explanation]) -> Explanation:
+    """Folds that drop other words than the first can't be lined up with it, and are left out."""
+    tokens = [[token for token, _ in pairs] for pairs in by_fold]
+    weights = [[w for _, w in pairs] for own, pairs in zip(tokens, by_fold, strict=True) if own == tokens[0]]
+    return list(zip(tokens[0], np.mean(weights, axis=0).tolist(), strict=True))
 
 
 def stored_settings(
@@ -227,37 +207,3 @@ def stored_settings(
     if cell is not None and cell_name(cell).rpartition(":")[2] != stored.rpartition(":")[2]:
         raise InputError(f"{run.path} was trained with the cell {stored!r}, not {cell_name(cell)!r}.")
     return settings, find_cell(cell or stored)
-
-
-def as_corpus(texts: Any, labels: Any = None, reading: ReadingSettings | None = None) -> Corpus:
-    if not isinstance(texts, Corpus):
-        return Corpus.of(texts, labels, reading)
-    if labels is not None:
-        raise InputError("A Corpus brings its own labels. Pass it alone, or pass its .texts with the labels.")
-    return texts
-
-
-def targets_of(corpus: Corpus, record: Record) -> Targets:
-    """The corpus's labels in the model's numbering."""
-    return (corpus.as_multi_label() if record.multi_label else corpus).targets(record.classes)
-
-
-def check_labels(corpus: Corpus, record: Record, name: str) -> None:
-    """Name the labels that training never saw, and refuse data that can't be scored at all."""
-    if not corpus.classes:
-        raise InputError(f"{name} has no labelled rows.")
-    if corpus.multi_label and not record.multi_label:
-        raise InputError(f"{name} has several labels in a row, and the model gives one.")
-    unseen = [label for label in corpus.classes if label not in record.classes]
-    if len(unseen) == len(corpus.classes):
-        raise InputError(
-            f"{name} has only labels that the model lacks: {listing(unseen)}. "
-            f"Turn them into {listing(record.classes)} with --label-map."
-        )
-    if unseen:
-        fate = "They are not scored" if record.multi_label else "Their rows count as wrong"
-        log.warning(f"{name} has labels that training never saw: {listing(unseen)}. {fate}.")
-
-
-def groups_of(corpus: Corpus, names: Sequence[str]) -> Groups:
-    return metrics.groups_from_columns({c.name: c.to_list() for c in corpus.columns if c.name in names})

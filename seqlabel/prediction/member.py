@@ -15,6 +15,7 @@ from seqlabel.cells.base import Cell
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
 from seqlabel.nn.blueprint import Blueprint, Weights
+from seqlabel.prediction.attribution import token_weights
 from seqlabel.prediction.inference import probabilities_of, run_network
 from seqlabel.runs.files import (
     RESTORE,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from seqlabel.linear.model import LinearModel
 
 
+Explanation = list[tuple[str, float]]  # each token with its weight
 Temperature = Annotated[float, msgspec.Meta(ge=1e-9)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
@@ -64,7 +66,9 @@ class Member:
 
     def logits(self, texts: Corpus) -> dict[str, Float[np.ndarray, "texts _"]]:
         logits = {"network": self.outputs(texts)}
-        return logits | {"linear": self.linear.logits(texts.chunks())} if self.linear else logits
+        if self.linear:
+            logits["linear"] = self.linear.logits(texts.chunks())
+        return logits
 
     def probabilities(self, logits: dict[str, np.ndarray]) -> dict[str, Probabilities]:
         """Those of the network, then of any linear model and the blend. The last is the answer."""
@@ -77,6 +81,15 @@ class Member:
                 found["network"], found["linear"], self.tuning.network_weight, self.multi_label
             )
         return found
+
+    def explain(self, texts: Corpus, classes: np.ndarray) -> list[Explanation]:
+        """For each text, how far each token moved the network towards that text's entry of `classes`."""
+        encoded = self.tokenizer.encode(texts.chunks())
+        pushes = token_weights(self.blueprint, self.weights, encoded, classes, self.multi_label)
+        return [
+            list(zip(self.tokenizer.tokens(text), (push / self.tuning.temperature).tolist(), strict=True))
+            for text, push in zip(texts.texts, pushes, strict=True)
+        ]
 
     def save_text(self, folder: Path) -> None:
         with sealing(folder / TEXT) as draft:

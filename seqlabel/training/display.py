@@ -45,10 +45,9 @@ class Display(contextlib.ExitStack):
 
     def finish_epoch(self, record: Record, is_best: bool) -> None:
         self.bar.reset(self.task, description="", speed="")
-        monitor = self.settings.monitor
-        extra = (
-            "" if monitor in ("loss", "accuracy") else f", {monitor} {record[f'validation_{monitor}']:.4f}"
-        )
+        monitor, extra = self.settings.monitor, ""
+        if monitor not in ("loss", "accuracy"):
+            extra = f", {monitor} {record[f'validation_{monitor}']:.4f}"
         log.info(
             f"Epoch {record['epoch']:>2}: loss {record['loss']:.4f}, accuracy {record['accuracy']:.1%}; "
             f"validation {record['validation_loss']:.4f}, {record['validation_accuracy']:.1%}{extra}; "

@@ -31,6 +31,10 @@ def size_of(corpus: Corpus) -> Size:
     return Size(len(corpus), total / len(sample), corpus.multi_label)
 
 
+def fingerprints_of(parts: Parts) -> dict[str, str]:
+    return {part: corpus.fingerprint() for part, corpus in parts.items()}
+
+
 def check_trainable(corpus: Corpus) -> None:
     if not len(corpus) or not corpus.classes:
         raise InputError("There are no labelled texts to train on.")

@@ -15,26 +15,19 @@ from seqlabel.analysis.predictions import write_predictions
 from seqlabel.config.tasks import is_task
 from seqlabel.data.corpus import Corpus
 from seqlabel.nn.blueprint import Blueprint
-from seqlabel.prediction.classifier import Classifier, groups_of, targets_of
+from seqlabel.prediction.classifier import Classifier
+from seqlabel.prediction.scoring import groups_of, targets_of
 from seqlabel.training.parts import Fold, Parts
 
-Predicted = dict[
-    str, tuple[Corpus, dict[str, Probabilities]]
-]  # by part, then by "network", "linear", "blend"
+ByMember = dict[str, Probabilities]  # of "network", and perhaps "linear" and "blend"; the last is the answer
+Predicted = dict[str, tuple[Corpus, ByMember]]  # by part
 
 
 def predict_parts(model: Classifier, parts: Parts, folds: list[Fold]) -> Predicted:
     if len(folds) == 1:
         predicted = {"validation": (folds[0].validation, model.all_probabilities(folds[0].validation))}
     else:
-        train, merged = parts["train"], dict[str, Probabilities]()
-        for member, fold in zip(model.members, folds, strict=True):
-            assert fold.held_out is not None
-            for name, probabilities in member.probabilities(member.logits(train.take(fold.held_out))).items():
-                merged.setdefault(name, np.empty((len(train), len(model.classes))))[fold.held_out] = (
-                    probabilities
-                )
-        predicted = {"out-of-fold": (train, merged)}
+        predicted = {"out-of-fold": (parts["train"], _out_of_fold(model, parts["train"], folds))}
     if "test" in parts:
         predicted["test"] = parts["test"], model.all_probabilities(parts["test"])
     return predicted
@@ -46,9 +39,10 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
     members: dict[str, dict[str, Any]] = {}
     for part, (corpus, by_member) in predicted.items():
         targets, groups = targets_of(corpus, record), groups_of(corpus, settings.reading.group_column)
+        *_, answer = by_member.values()
         found[part] = report.findings(
             targets,
-            list(by_member.values())[-1],
+            answer,
             record.classes,
             thresholds=model.thresholds(),
             groups=groups,
@@ -57,10 +51,11 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
         )
         if is_task(record.sources.get("train")):
             lengths = model.members[0].tokenizer.encode(corpus.chunks()).full_lengths
-            found[part]["by_length"] = accuracy_by_length(targets, list(by_member.values())[-1], lengths)
-        for name, probabilities in by_member.items() if settings.training.blend else ():
-            scores = metrics.score(targets, probabilities, record.classes, thresholds=model.thresholds(name))
-            members.setdefault(name, {})[part] = scores | {"confusion": None}
+            found[part]["by_length"] = accuracy_by_length(targets, answer, lengths)
+        if settings.training.blend:
+            for name, own in by_member.items():
+                scores = metrics.score(targets, own, record.classes, thresholds=model.thresholds(name))
+                members.setdefault(name, {})[part] = scores | {"confusion": None}
     tunings = [member.tuning for member in model.members]
     return {
         "title": record.sources.get("train", "seqlabel").rstrip("/").rpartition("/")[2],
@@ -86,6 +81,17 @@ def out_of_fold_csv(model: Classifier, predicted: Predicted) -> bytes:
     chunks, stream = [(list(by_member.values())[-1], ids)], io.BytesIO()
     write_predictions(stream, chunks, model.record.classes, format="csv", thresholds=model.thresholds())
     return stream.getvalue()
+
+
+def _out_of_fold(model: Classifier, train: Corpus, folds: list[Fold]) -> ByMember:
+    """Each row's probabilities from the fold that didn't see it."""
+    merged: ByMember = {}
+    for member, fold in zip(model.members, folds, strict=True):
+        assert fold.held_out is not None
+        for name, probabilities in member.probabilities(member.logits(train.take(fold.held_out))).items():
+            every_row = merged.setdefault(name, np.empty((len(train), len(model.classes))))
+            every_row[fold.held_out] = probabilities
+    return merged
 
 
 def _texts(corpus: Corpus, rows: np.ndarray) -> list[str]:

@@ -16,9 +16,10 @@ from seqlabel.data.corpus import Corpus
 from seqlabel.errors import DivergedError, InputError
 from seqlabel.nn.blueprint import TABLE, Weights
 from seqlabel.nn.compiling import random_key
-from seqlabel.prediction.classifier import Classifier, check_labels, targets_of
+from seqlabel.prediction.classifier import Classifier
 from seqlabel.prediction.inference import probabilities_of, run_network
 from seqlabel.prediction.member import Member, blueprint_of
+from seqlabel.prediction.scoring import check_labels, targets_of
 from seqlabel.runs.folder import INITIAL, TUNING, RunFolder
 from seqlabel.runs.record import Record
 from seqlabel.text.encoded import Encoded
@@ -47,7 +48,8 @@ class Session:
     ) -> None:
         """`started` says that `run` already holds this training, which is to be resumed."""
         self.record, self.cell, self.devices, self.started = record, cell, devices, started
-        self.settings, self.store = record.resolved(), Store(run, record, devices) if run else None
+        self.settings = record.resolved()
+        self.store = Store(run, record, devices) if run else None
         self.first: Start | None = None
         self.restored_seconds = 0.0
 
@@ -144,12 +146,8 @@ class Session:
         learner = Learner(step, member.weights, settings.seed, self.devices)
         member.weights = {}  # the learner has its own
         keeper = Keeper(store.work.model(number) if store else None, settings, signals)
-        with (
-            signals.deferred(),
-            Display(
-                settings, int(texts.lengths.sum()), store.tensorboard(number) if store else None
-            ) as display,
-        ):
+        tensorboard = store.tensorboard(number) if store else None
+        with signals.deferred(), Display(settings, int(texts.lengths.sum()), tensorboard) as display:
             history = train_epochs(learner, feed, validate, settings, keeper, display)
         self.restored_seconds += keeper.restored_seconds
         member.weights = learner.best_model

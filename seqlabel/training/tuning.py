@@ -5,8 +5,8 @@ import logging
 from seqlabel.analysis import calibration
 from seqlabel.config.training import TrainingSettings
 from seqlabel.linear.model import LinearModel
-from seqlabel.prediction.classifier import targets_of
 from seqlabel.prediction.member import Member
+from seqlabel.prediction.scoring import targets_of
 from seqlabel.runs.record import Record
 from seqlabel.training.parts import Fold
 
@@ -18,14 +18,10 @@ def tune(member: Member, fold: Fold, record: Record, settings: TrainingSettings)
         return
     if settings.blend:
         log.info("Fitting the linear model.")
-        member.linear = LinearModel.fit(
-            fold.train.chunks, targets_of(fold.train, record), len(record.classes)
-        )
-    tuning, targets, logits = (
-        member.tuning,
-        targets_of(fold.validation, record),
-        member.logits(fold.validation),
-    )
+        labels = targets_of(fold.train, record)
+        member.linear = LinearModel.fit(fold.train.chunks, labels, len(record.classes))
+    tuning = member.tuning
+    targets, logits = targets_of(fold.validation, record), member.logits(fold.validation)
     if settings.calibrate:
         tuning.temperature = calibration.fit_temperature(logits["network"], targets)
     if settings.blend:

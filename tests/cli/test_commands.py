@@ -90,6 +90,26 @@ def test_predict_writes_json_lines_or_a_submission(cli, folder, reviews, tmp_pat
     assert "--overwrite" in cli(*arguments, status=2)
 
 
+def test_a_run_finds_its_columns_by_heading_though_they_were_given_by_number(cli, reviews, tiny, tmp_path):
+    texts, labels = reviews()
+    rows = [(label, text, "a dull film") for text, label in zip(texts, labels, strict=True)]
+    with (tmp_path / "train.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("target", "post", "text"), *rows])
+    cli("train", tmp_path / "train.csv", "--text-column", "2", "--out", tmp_path / "run", *flags_of(tiny))
+    (tmp_path / "new.csv").write_text("post,text,Id\na great film,a dull film,007\n")
+    out, _ = cli("predict", tmp_path / "run", tmp_path / "new.csv", "--submission", "target=label")
+    assert out.splitlines() == ["id,target", "007,good"]
+    assert "is the training data" in cli("evaluate", tmp_path / "run", tmp_path / "train.csv")[1]
+
+
+def test_predict_refuses_flags_that_it_could_not_follow(cli, folder, tmp_path):
+    assert "text per line" in cli("predict", folder / "run", "--format", "csv", status=2)
+    arguments = ["predict", folder / "run", folder / "test.csv", "--out"]
+    assert "not .xlsx" in cli(*arguments, tmp_path / "labels.xlsx", status=2)
+    assert "no column" in cli(*arguments, tmp_path / "labels.csv", "--id-column", "key", status=2)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_moved_run_predicts_standard_input_in_a_new_process(folder, tmp_path):
     shutil.copytree(folder / "run", tmp_path / "moved run")
     command = [sys.executable, "-X", "importtime", "-m", "seqlabel", "predict", "moved run"]

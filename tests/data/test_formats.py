@@ -246,7 +246,7 @@ REFUSED = {
     "unlabelled.txt": ("__label__a fine\nno label\n", "line 2 has no label"),
     "unlabelled.xlsx": (workbook(data=[(), HEADER, ROWS[0], (), ("no label",)]), "row 5 has no label"),
     "textless.csv": ("text,label\n,pos\n,neg\n", "[Ee]very text.* is empty"),
-    "title.csv": ("Our survey\n" + delimited([("Feedback", "Verdict"), *ROWS]), "title: 'Our survey'"),
+    "title.csv": ("Our survey\n" + delimited(ROWS), "title: 'Our survey'"),
     "unsure.csv": ("good,a\nbad,b\n", "--header or --no-header"),
     "broken.jsonl": ('{"text":"a","label":1}\n{"text":"b",\n', "line 2 is not valid JSON"),
     "deep.json": ("[" * 100_000, "nests too deeply"),

@@ -1,0 +1,44 @@
+"""A corpus's labels and groups, in the form in which the metrics take them."""
+
+import logging
+from collections.abc import Sequence
+
+from seqlabel.analysis.metrics import Groups, Targets, groups_from_columns
+from seqlabel.data.corpus import Corpus
+from seqlabel.errors import InputError, listing
+from seqlabel.runs.record import Record
+
+log = logging.getLogger(__name__)
+
+
+def targets_of(corpus: Corpus, record: Record) -> Targets:
+    """The corpus's labels in the model's numbering."""
+    return (corpus.as_multi_label() if record.multi_label else corpus).targets(record.classes)
+
+
+def check_labels(corpus: Corpus, record: Record, name: str) -> None:
+    """Name the labels that training never saw, and refuse data that can't be scored at all."""
+    if not corpus.classes:
+        raise InputError(f"{name} has no labelled rows.")
+    if corpus.multi_label and not record.multi_label:
+        raise InputError(f"{name} has several labels in a row, and the model gives one.")
+    unseen = [label for label in corpus.classes if label not in record.classes]
+    if len(unseen) == len(corpus.classes):
+        raise InputError(
+            f"{name} has only labels that the model lacks: {listing(unseen)}. "
+            f"Turn them into {listing(record.classes)} with --label-map."
+        )
+    if unseen:
+        fate = "They are not scored" if record.multi_label else "Their rows count as wrong"
+        log.warning(f"{name} has labels that training never saw: {listing(unseen)}. {fate}.")
+
+
+def groups_of(corpus: Corpus, names: Sequence[str]) -> Groups:
+    return groups_from_columns({c.name: c.to_list() for c in corpus.columns if c.name in names})
+
+
+def check_groups(corpus: Corpus, names: Sequence[str]) -> None:
+    if missing := [name for name in names if name not in corpus.columns.columns]:
+        raise InputError(
+            f"The data has no column {missing[0]!r}. Keep it with seqlabel.read(group_column=...)."
+        )

@@ -1,0 +1,130 @@
+"""From a caller's sources, recipe and keywords to checked settings and the parts of the data."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from seqlabel.cells.base import Cell
+from seqlabel.cells.registry import cell_name, find_cell
+from seqlabel.cells.shapes import check_shapes
+from seqlabel.config import tasks
+from seqlabel.config.fields import convert, names
+from seqlabel.config.inherited import MEANING
+from seqlabel.config.reading import ReadingSettings
+from seqlabel.config.settings import Settings, override, read_recipe
+from seqlabel.config.training import ClusterSettings
+from seqlabel.data import sources
+from seqlabel.data.corpus import Corpus, as_corpus
+from seqlabel.errors import InputError
+from seqlabel.nn.engines import engine_name
+from seqlabel.prediction.scoring import check_groups
+from seqlabel.training.cluster import join
+from seqlabel.training.parts import Parts
+
+Source = str | Path
+
+
+@dataclasses.dataclass
+class Request:
+    """What was asked for, checked as far as it can be without the data."""
+
+    given: dict[str, Any]
+    cell: type[Cell]
+    cluster: ClusterSettings
+    sources: dict[str, str]
+
+    @staticmethod
+    def of(
+        source: Source | None, parts: Mapping[str, Source | None], keywords: Mapping[str, Any]
+    ) -> "Request":
+        """`source` is the training data or a recipe; `parts` names sources that override the recipe's."""
+        flags = dict(keywords)
+        of_cluster = {name: flags.pop(name) for name in names(ClusterSettings) if name in flags}
+        cluster = ClusterSettings(**convert(of_cluster, ClusterSettings))
+        join(cluster)
+        if "cell" in flags:
+            flags["cell"] = cell_name(flags["cell"])
+        recipe, named = _recipe_and_sources(source, parts)
+        is_task = tasks.is_task(named.get("train"))
+        given = override(tasks.RECIPE | recipe if is_task else recipe, flags)
+        settings = Settings.of(given)
+        if is_task:
+            tasks.check_uncut(named["train"], settings.text.max_length)
+        model = settings.model
+        cell = find_cell(keywords.get("cell") or model.cell)
+        check_shapes(cell, model.embedding, model.hidden)
+        engine_name(model, cell)  # refuses a scan that this cell can't have
+        if "cell" in given:
+            given["cell"] = cell_name(model.cell)
+        return Request(given, cell, cluster, named)
+
+    def read(self) -> dict[str, Corpus]:
+        if "train" not in self.sources:
+            raise InputError("The recipe names no data. Give it with --data.")
+        return read_parts(self.sources, Settings.of(self.given).reading)
+
+
+def read_parts(named: Mapping[str, str], reading: ReadingSettings) -> dict[str, Corpus]:
+    """The training source's own parts, and in their place those that were named apart."""
+    parts = sources.read_parts(named["train"], reading)
+    if "train" not in parts:
+        raise InputError(
+            f"{named['train']} has no train part, only {', '.join(parts)}. Name the one to train on."
+        )
+    for part in sorted(named.keys() - {"train"}):
+        parts[part] = sources.read(named[part], sources.for_scoring(reading, parts["train"]), part=part)
+    return parts
+
+
+def shared_headings(parts: Parts) -> Mapping[str, tuple[str, ...]]:
+    """The text and label columns by name, if every part had the same. A run finds them in later files."""
+    headings = parts["train"].headings
+    return headings if all(corpus.headings == headings for corpus in parts.values()) else {}
+
+
+def refuse_reading_settings(texts: Any, settings: Mapping[str, Any]) -> None:
+    """Most of them could do nothing to data that is already in memory."""
+    usable = ["group_column"] if isinstance(texts, Corpus) else MEANING
+    for name in names(ReadingSettings):
+        if name in settings and name not in usable:
+            raise InputError(f"{name} is about reading a source. Pass it to seqlabel.read or seqlabel.train.")
+
+
+def parts_in_memory(
+    texts: Any, labels: Any, validation: Any, test: Any, reading: ReadingSettings
+) -> dict[str, Corpus]:
+    parts = {"train": as_corpus(texts, labels, reading)}
+    check_groups(parts["train"], reading.group_column)
+    for name, part in ("validation", validation), ("test", test):
+        if isinstance(part, Corpus):
+            parts[name] = part
+        elif isinstance(part, tuple | list) and len(part) == 2:
+            parts[name] = Corpus.of(part[0], part[1], reading)
+        elif part is not None:
+            raise InputError(f"{name} must be a pair (texts, labels) or a Corpus from seqlabel.read.")
+    return parts
+
+
+def _recipe_and_sources(
+    source: Source | None, parts: Mapping[str, Source | None]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    for given in source, *parts.values():
+        if not isinstance(given, Source | None):
+            raise InputError(
+                f"A source is a path or a name, not a {type(given).__name__}. "
+                "For data in memory, use seqlabel.fit."
+            )
+    named = {part: str(given) for part, given in parts.items() if given is not None}
+    if source is None:
+        return {}, named
+    if not str(source).lower().endswith(".toml"):
+        if "train" in named:
+            raise InputError(
+                f"--data goes with a recipe, and {source} is not a .toml file. Give one of the two."
+            )
+        return {}, {"train": str(source)} | named
+    recipe, own = read_recipe(Path(source).expanduser())
+    if "test" in named:
+        recipe.pop("test_fraction", None)
+    return recipe, own | named
