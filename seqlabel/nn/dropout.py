@@ -2,7 +2,6 @@
 
 import copy
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array
@@ -10,6 +9,7 @@ from jaxtyping import Array
 from seqlabel.cells.base import Cell
 from seqlabel.config.model import ModelSettings
 from seqlabel.nn.arrays import Lookup, Mask, Sequence, Update, spell_out
+from seqlabel.nn.masks import bernoulli
 from seqlabel.nn.wrappers import MaskedRecurrence
 
 
@@ -17,7 +17,7 @@ def dropout(x: Array, rate: float, rngs: nnx.Rngs | None, shape: tuple[int, ...]
     """Zero a share `rate` of `x` and scale up the rest. A smaller `shape` shares the mask along an axis."""
     if rngs is None or not rate:
         return x
-    return x * (jax.random.bernoulli(rngs.dropout(), 1 - rate, shape or x.shape) / (1 - rate))
+    return x * (bernoulli(rngs.dropout(), 1 - rate, shape or x.shape) / (1 - rate))
 
 
 def drop_channels(x: Sequence, rate: float, rngs: nnx.Rngs | None) -> Sequence:
@@ -34,7 +34,7 @@ def drop_inputs(words: Lookup, settings: ModelSettings, rngs: nnx.Rngs | None) -
         return words
     table, ids = words
     if settings.word_dropout:  # word 0 stands for the padding and for a dropped word
-        ids = jnp.where(jax.random.bernoulli(rngs.dropout(), settings.word_dropout, ids.shape), 0, ids)
+        ids = jnp.where(bernoulli(rngs.dropout(), settings.word_dropout, ids.shape), 0, ids)
         table = table.at[0].set(0)
     x: Sequence = Lookup(dropout(table, settings.vector_dropout, rngs), ids)
     if settings.embedding_dropout:
@@ -49,7 +49,7 @@ def zoneout(mask: Mask, hidden: int, rate: float, rngs: nnx.Rngs | None) -> Upda
         return update
     if rngs is None:
         return update * (1 - rate)
-    return update & jax.random.bernoulli(rngs.dropout(), 1 - rate, (*mask.shape, hidden))
+    return update & bernoulli(rngs.dropout(), 1 - rate, (*mask.shape, hidden))
 
 
 def drop_recurrence(
