@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from seqlabel.cells.base import Cell
-from seqlabel.config.fields import convert
+from seqlabel.config.fields import convert, flag
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
 from seqlabel.data.corpus import Corpus, class_name
@@ -130,9 +130,8 @@ def _train(
     ):
         parts = parts or request.read()
         check_trainable(parts["train"])
-        if "validation" in parts and "validation_fraction" in request.given:
-            log.warning("There is a validation part, so --validation-fraction is not used.")
         settings = Settings.of({**request.given, **shared_headings(parts)}, size_of(parts["train"]))
+        _warn_of_idle_splits(request, settings, parts)
         record = Record(
             settings=settings.flat(),
             classes=parts["train"].classes,
@@ -143,6 +142,13 @@ def _train(
             environment=versions() | devices.describe() | {"scan": engine_name(settings.model, request.cell)},
         )
         return Session(record, request.cell, devices, run, started=False).train(parts)
+
+
+def _warn_of_idle_splits(request: Request, settings: Settings, parts: Parts) -> None:
+    splits_anyway = settings.training.folds > 1 or settings.training.test_fraction
+    for name in ["validation_fraction"] if splits_anyway else ["validation_fraction", "split_seed"]:
+        if "validation" in parts and name in request.given:
+            log.warning(f"There is a validation part, so {flag(name)} is not used.")
 
 
 def _check_unchanged(run: Source, record: Record, parts: Parts) -> None:
@@ -163,4 +169,8 @@ def _label_values(labels: Any, corpus: Corpus) -> tuple[Any, ...] | None:
     if not all(isinstance(value, int | float | np.number | np.bool_) for value in values):
         return None
     numbers = {class_name(value): np.asarray(value).item() for value in values}
-    return tuple(numbers[name] for name in corpus.classes) if numbers.keys() == set(corpus.classes) else None
+    if numbers.keys() == set(corpus.classes):
+        return tuple(numbers[name] for name in corpus.classes)
+    # A threshold or a map made the classes, and they may be whole numbers too.
+    are_whole = all(name.isdecimal() and name == str(int(name)) for name in corpus.classes)
+    return tuple(map(int, corpus.classes)) if values and are_whole else None

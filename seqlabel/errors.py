@@ -1,7 +1,10 @@
 """Failures that a user can act on. The command line prints them without a traceback."""
 
 import difflib
+import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 
 class SeqlabelError(Exception):
@@ -36,6 +39,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or nothing if none is close."""
     close = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def as_path(value: Any, what: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{what} is named by its path, not by a {type(value).__name__}.")
+    return Path(value).expanduser()
 
 
 def listing(names: Sequence[str], most: int = 10) -> str:

@@ -18,6 +18,8 @@ Rate = Annotated[float, Meta(ge=0, lt=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 
+PAIRED = ("label_map", "class_weights")  # their LABEL=VALUE pairs may also be given as a dict
+
 
 def setting(default: Any, help: str) -> Any:
     """A dataclass field that becomes a flag, a recipe key and a keyword argument."""
@@ -37,6 +39,8 @@ def convert(values: Mapping[str, Any], *groups: type) -> dict[str, Any]:
             raise InputError(f"There is no setting {name!r}.{did_you_mean(name, types)}")
         kind, plain = types[name], _plain(value)
         if get_origin(kind) is tuple:
+            if name in PAIRED and isinstance(plain, Mapping):
+                plain = [f"{_spelled(label)}={_spelled(other)}" for label, other in plain.items()]
             plain = [_plain(item) for item in plain] if isinstance(plain, list | tuple) else [plain]
             plain = [str(item) if type(item) is int else item for item in plain]  # a column's number
         try:
@@ -54,6 +58,12 @@ def fill(group: type[Group], values: Mapping[str, Any]) -> Group:
 
 def names(group: type) -> list[str]:
     return [field.name for field in dataclasses.fields(group)]
+
+
+def _spelled(value: Any) -> str:
+    """A label as a file would spell it. None is no label."""
+    value = _plain(value)
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _plain(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -173,7 +173,7 @@ def _as_list(values: Any, what: str) -> list[Any]:
         raise InputError(f"The {what} are one string. Give a list, even of one: [{values[:20]!r}].")
     unordered = isinstance(values, Mapping | set | frozenset)
     is_table = hasattr(values, "columns") and hasattr(values, "shape")
-    if unordered or is_table or not isinstance(values, Iterable):
+    if unordered or is_table or not np.iterable(values):
         raise InputError(f"The {what} must be a list, an array or one column, not a {type(values).__name__}.")
     # Not an array's own tolist, which would widen a float32 0.1 to 0.10000000149.
     return values.to_list() if isinstance(values, pl.Series) else list(values)
@@ -192,7 +192,7 @@ def _texts(texts: Any) -> pl.Series:
 
 
 def _label(value: Any, row: int, in_matrix: bool) -> str | list[str | None] | None:
-    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+    if isinstance(value, str | bytes) or not np.iterable(value):
         return cell(value)
     labels = sorted(value, key=str) if isinstance(value, set | frozenset) else _as_list(value, "labels")
     names = [cell(label) for label in labels]

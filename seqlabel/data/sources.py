@@ -18,7 +18,7 @@ from seqlabel.data.formats import file_table, lines_table
 from seqlabel.data.table import Parts, Table
 from seqlabel.data.tasks import task_parts
 from seqlabel.data.tfds import tfds_parts
-from seqlabel.errors import InputError, did_you_mean
+from seqlabel.errors import InputError, as_path, did_you_mean
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,8 @@ DEFAULTS = ReadingSettings()
 
 def read(source: str | Path, settings: ReadingSettings = DEFAULTS, *, part: str = "train") -> Corpus:
     """A source's labelled rows. If it has parts: the named one, or all of them under `pool_parts`."""
+    if part not in ("train", "validation", "test"):
+        raise InputError(f"A part is 'train', 'validation' or 'test', not {part!r}.")
     parts = _chosen(source, _parts(source, settings, labelled=True), part, settings)
     return labelled_corpus(str(source), (table() for table in parts.values()), settings)
 
@@ -80,7 +82,7 @@ def _parts(source: str | Path, settings: ReadingSettings, labelled: bool) -> Par
     prefix, colon, name = str(source).partition(":")
     if colon and prefix in PREFIXES:
         return PREFIXES[prefix](name, settings)
-    path = Path(source).expanduser()
+    path = as_path(source, "A source")
     try:
         if not source or not path.exists():
             raise InputError(f"There is no file or folder {str(source)!r}.{_hint(str(source), path)}")

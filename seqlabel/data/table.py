@@ -75,9 +75,13 @@ def cell(value: Any) -> str | None:
         return "true" if value else "false"
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    if value is None or type(value).__name__ in ("NAType", "NaTType") or value != value:
+    if value is None or type(value).__name__ in ("NAType", "NaTType") or _is_nan(value):
         return None
     return str(value)
+
+
+def _is_nan(value: Any) -> bool:
+    return not isinstance(value, np.ndarray) and value != value
 
 
 def column_of(values: Sequence[Any]) -> pl.Series:

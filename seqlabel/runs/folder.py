@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from seqlabel.errors import InputError
+from seqlabel.errors import InputError, as_path
 from seqlabel.runs.files import read_json, reading
 from seqlabel.runs.record import FORMAT, Record
 
@@ -39,7 +39,7 @@ class _Results(msgspec.Struct):
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        self.path = as_path(path, "A run")
 
     def model(self, number: int) -> Path:
         """The folder of one fold's model, from 1. A run without folds has only the first."""

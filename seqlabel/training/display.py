@@ -1,6 +1,7 @@
 """What is shown while a network trains: a progress bar, a line for each epoch, and TensorBoard's scalars."""
 
 import contextlib
+import importlib.util
 import logging
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ class Display(contextlib.ExitStack):
         super().__init__()
         self.settings = settings
         screen = console()
+        can_redraw = importlib.util.find_spec("ipywidgets") if screen.is_jupyter else screen.is_terminal
         bar = bars.Progress(
             "{task.description}",
             bars.BarColumn(),
@@ -27,7 +29,7 @@ class Display(contextlib.ExitStack):
             console=screen,
             transient=True,
             redirect_stdout=False,
-            disable=not (log.isEnabledFor(logging.INFO) and (screen.is_terminal or screen.is_jupyter)),
+            disable=not (log.isEnabledFor(logging.INFO) and can_redraw),
         )
         self.bar = bar if bar.disable else self.enter_context(bar)
         self.task = self.bar.add_task("Compiling", total=tokens_in_epoch, speed="")

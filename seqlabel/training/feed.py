@@ -12,6 +12,7 @@ from seqlabel.analysis.metrics import Targets
 from seqlabel.batching.packing import Packed, Shape, pack, pad, shape_of
 from seqlabel.batching.plans import shuffled_batches, training_shapes
 from seqlabel.config.training import TrainingSettings
+from seqlabel.data.corpus import class_name
 from seqlabel.errors import InputError, did_you_mean
 from seqlabel.text.encoded import Encoded
 from seqlabel.training.devices import Devices
@@ -74,6 +75,7 @@ def class_weights(targets: Targets, classes: tuple[str, ...], settings: Training
         if targets.ndim == 2:
             return np.maximum((~targets).sum(axis=0), 1) / np.maximum(targets.sum(axis=0), 1)
         return len(targets) / len(classes) / np.maximum(np.bincount(targets, minlength=len(classes)), 1)
-    for label in settings.weight_by_label.keys() - set(classes):
+    weights = {class_name(label): weight for label, weight in settings.weight_by_label.items()}
+    for label in weights.keys() - set(classes):
         raise InputError(f"--class-weights names {label!r}, which is no class.{did_you_mean(label, classes)}")
-    return np.array([settings.weight_by_label.get(name, 1.0) for name in classes])
+    return np.array([weights.get(name, 1.0) for name in classes])

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 Parts = Mapping[str, Corpus]  # "train", and perhaps "validation" and "test"
 SAMPLED_TEXTS = 2_000
+TOLERATED_REPEATS = 0.05  # most data sets have a few short texts that many people wrote
 
 
 class Fold(NamedTuple):
@@ -88,6 +89,15 @@ def warn_of_overlap(parts: Parts) -> None:
     for name, corpus in others.items():
         if shared := int(np.isin(corpus.text_hashes(), known).sum()):
             log.warning(f"{shared:,} of the {len(corpus):,} {name} texts also occur in the training data.")
+
+
+def warn_of_repeats(fold: Fold) -> None:
+    shared = np.isin(fold.validation.text_hashes(), fold.train.text_hashes())
+    if shared.sum() > max(1, TOLERATED_REPEATS * len(shared)):
+        log.warning(
+            f"{shared.sum():,} of the {len(shared):,} validation texts repeat a training text, which "
+            "flatters their scores. --drop-duplicates text keeps one of each."
+        )
 
 
 def _hold_out(corpus: Corpus, fraction: float, seed: int, part: str) -> tuple[splits.Rows, splits.Rows]:

@@ -1,0 +1,123 @@
+"""Whatever is asked for gives a result or an `InputError`, and nothing asked for is ignored."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import seqlabel
+from seqlabel import InputError
+
+BAG = {"network": "bag", "hidden": 4, "hashed": True, "vocab_size": 16, "epochs": 1, "report": False}
+TEXTS = ["good film", "bad film", "good plot", "bad plot", "good cast", "bad cast"]
+ODD = [
+    None,
+    3,
+    float("nan"),
+    "",
+    "one",
+    b"bytes",
+    [],
+    [None],
+    [[]],
+    {"a": 1},
+    np.array("a"),
+    np.zeros((6, 2)),
+]
+LABELS = {
+    "names": ["good", "bad"] * 3,
+    "numbers": [1, 0] * 3,
+    "a lone row": [0, 1, 0, 1, 0, 2],
+    "one class": [1] * 6,
+    "several": [["a"], ["a", "b"], [], ["b"], ["a"], ["b"]],
+}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return seqlabel.fit(TEXTS, LABELS["numbers"], **BAG)
+
+
+@pytest.mark.parametrize("odd", ODD, ids=lambda value: repr(value)[:12])
+def test_any_argument_gives_a_result_or_a_clear_error(model, odd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for call in (
+        *(seqlabel.read, seqlabel.train, seqlabel.load, seqlabel.resume),
+        *(model.predict, model.explain, model.embed, model.save),
+        lambda odd: model.evaluate(TEXTS, odd),
+        lambda odd: model.explain("good", odd),
+        lambda odd: seqlabel.fit(odd, LABELS["numbers"], **BAG),
+        lambda odd: seqlabel.fit(TEXTS, odd, **BAG),
+        lambda odd: seqlabel.fit(TEXTS, LABELS["numbers"], validation=odd, **BAG),
+    ):
+        with contextlib.suppress(InputError):
+            call(odd)
+
+
+@settings(max_examples=20)
+@given(
+    st.sampled_from(sorted(LABELS)),
+    st.fixed_dictionaries(
+        {},
+        optional={
+            "folds": st.sampled_from([2, 3, 7]),
+            "blend": st.just(True),
+            "test_fraction": st.sampled_from([0.01, 0.99]),
+            "monitor": st.sampled_from(["auc", "macro_f1"]),
+            "class_weights": st.sampled_from(["balanced", "1=2"]),
+            "ngrams": st.just(2),
+            "tokens": st.just("characters"),
+            "max_length": st.just(1),
+        },
+    ),
+)
+def test_settings_on_a_handful_of_rows_are_used_or_refused(kind, chosen):
+    try:
+        model = seqlabel.fit(TEXTS, LABELS[kind], **BAG | chosen)
+    except InputError:
+        return
+    assert len(model.members) == chosen.get("folds", 1)
+    assert bool(model.summary["members"]) == ("blend" in chosen)
+    assert bool(model.summary["test"]) == ("test_fraction" in chosen)
+    probabilities = model.predict_proba(["", "good 好"])
+    assert probabilities.shape == (2, len(model.classes)) and np.isfinite(probabilities).all()
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(
+        st.sampled_from(["text", "label", "a b", "1", ",", ";", "\t", '"', "\n", "\n", " "]), max_size=20
+    )
+)
+def test_any_small_file_gives_a_label_for_each_text_or_a_clear_error(tmp_path_factory, pieces):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text("".join(pieces))
+    with contextlib.suppress(InputError):
+        corpus = seqlabel.read(path, verbose=False)
+        assert len(corpus.texts) == len(corpus.labels) > 0 and all(corpus.labels)
+
+
+def test_pairs_may_be_a_dict_and_classes_made_of_numbers_are_numbers():
+    stars = [5, 1, 5, 1, 3, 3]
+    model = seqlabel.fit(TEXTS, stars, label_map={1: 0, 3: None, 5: 1}, class_weights={1.0: 2}, **BAG)
+    assert model.classes == [0, 1] and model.evaluate(TEXTS, stars)["rows"] == 4
+    model = seqlabel.fit(TEXTS, stars, threshold=4, **BAG)
+    assert model.classes == [0, 1]
+    assert model.evaluate(TEXTS, [1, 0, 1, 0, 0, 0]) == model.evaluate(TEXTS, stars)
+
+
+def test_what_could_have_no_effect_is_named(capsys):
+    data = TEXTS, LABELS["numbers"]
+    with pytest.raises(InputError, match="no column 'team'"):
+        seqlabel.fit(seqlabel.Corpus.of(*data), group_column="team", **BAG)
+    with pytest.raises(InputError, match="not 'dev'"):
+        seqlabel.read("a.csv", part="dev")
+    seqlabel.fit(*data, validation=data, split_seed=1, **BAG)
+    assert "--split-seed is not used" in capsys.readouterr().err
+
+
+def test_repeated_texts_that_flatter_the_validation_scores_are_counted(capsys):
+    seqlabel.fit(TEXTS * 5, LABELS["numbers"] * 5, **BAG)
+    assert "3 of the 3 validation texts repeat a training text" in capsys.readouterr().err
