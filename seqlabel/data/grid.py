@@ -81,12 +81,15 @@ def _header_row(place: str, sample: list[list[str]], settings: ReadingSettings) 
     if not (_filled(sample[0]) == 1 < width and len(sample) > 2):
         return 0 if settings.header or _has_header(place, sample) else None
     start = next(index for index, row in enumerate(sample) if _filled(row) > 1)
-    # A lone cell may also be a text that lacks its label, so it is skipped only above a clear header.
-    if start < TITLE_ROWS and (settings.header or _is_header(sample[start:])):
+    # A lone cell may also be a text that lacks its label, or the only heading. Above data, it is no title.
+    found = _is_header(sample[start:])
+    if start < TITLE_ROWS and (found or (found is None and settings.header)):
         return start
+    if settings.header and len(sample[0]) == len(sample[start]):
+        return 0
     raise InputError(
         f"{place} looks like a title: {_title(sample[0])} stands alone above rows of {width} fields. "
-        "Remove it, give --header if a header follows it, or give --no-header if it is data."
+        "Remove it, give --header if it is or precedes the header, or --no-header if it is data."
     )
 
 

@@ -121,10 +121,9 @@ class Member:
             from seqlabel.linear.model import LinearModel  # SciPy is slow to import
 
             member.linear = LinearModel.load(folder / LINEAR)
-        widths = [
-            *map(len, member.tuning.thresholds.values()),
-            *(member.linear.biases.shape if member.linear else ()),
-        ]
+        widths = [len(thresholds) for thresholds in member.tuning.thresholds.values()]
+        if member.linear:
+            widths += member.linear.biases.shape
         if any(width != blueprint.outputs for width in widths):
             raise InputError(
                 f"The thresholds or the linear model in {folder} don't fit the classes. {RESTORE}"

@@ -53,12 +53,10 @@ class Feed:
 
     def _batch(self, packed: Packed) -> Batch:
         size, targets = len(packed.tokens.lengths), self.targets[packed.rows]
-        weights = (
-            self.class_weights[targets] if targets.ndim == 1 else np.where(targets, self.class_weights, 1)
-        )
-        return Batch(
-            packed.tokens, pad(targets, size), pad(weights, size, dtype=np.float32), packed.table_rows
-        )
+        by_class = self.class_weights
+        weights = by_class[targets] if targets.ndim == 1 else np.where(targets, by_class, 1)
+        padded = pad(targets, size), pad(weights, size, dtype=np.float32)
+        return Batch(packed.tokens, *padded, packed.table_rows)
 
 
 def _stacked(*arrays: np.ndarray) -> np.ndarray:

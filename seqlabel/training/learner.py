@@ -116,13 +116,10 @@ _split_steps = compiled(step_program, split=True, static_argnums=0, donate_argnu
 
 @functools.partial(jax.jit, static_argnums=0)
 def _start(step: Step, weights: Weights) -> tuple[TrainState, LastUse | None, Weights, Weights]:
+    """The first state, each word's last use, the moving average and the best weights."""
     last_use = jnp.zeros(step.blueprint.vocabulary, jnp.int32) if is_sparse(step) else None
-    return (
-        step.start(_copy(weights)),
-        last_use,
-        _copy(weights) if step.settings.average else {},
-        _copy(weights),
-    )
+    average = _copy(weights) if step.settings.average else {}
+    return step.start(_copy(weights)), last_use, average, _copy(weights)
 
 
 @jax.jit

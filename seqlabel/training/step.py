@@ -50,9 +50,9 @@ class Step:
             network = self.blueprint.assemble(weights | frozen)
             rngs = nnx.Rngs(jax.random.fold_in(key, steps))
             x = network.embed(batch.tokens, rngs)
-            logits = network.head(
-                network.pool(x if nudge is None else spell_out(x) + nudge, mask, rngs), rngs
-            )
+            if nudge is not None:
+                x = spell_out(x) + nudge
+            logits = network.head(network.pool(x, mask, rngs), rngs)
             return cross_entropy(logits, batch, self.settings.label_smoothing), logits
 
         if (size := self.settings.adversarial) and self.blueprint.settings.network == "recurrent":
@@ -60,9 +60,8 @@ class Step:
             (loss, logits), gradient = with_adversary(loss_of, state.weights, clean, mask, size)
         else:
             (loss, logits), gradient = jax.value_and_grad(loss_of, has_aux=True)(state.weights)
-        updates, optimizer = make_optimizer(self.settings, self.total_steps).update(
-            gradient, state.optimizer, state.weights
-        )
+        rule = make_optimizer(self.settings, self.total_steps)
+        updates, optimizer = rule.update(gradient, state.optimizer, state.weights)
 
         rows = batch.real.sum()
         totals = jax.tree.map(jnp.add, state.totals, Totals(loss * rows, count_correct(logits, batch), rows))

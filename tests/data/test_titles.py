@@ -19,3 +19,8 @@ def test_a_first_text_without_its_label_is_no_title(tmp_path):
     (tmp_path / "a.csv").write_text(f"Das Essen war kalt;\n{ROWS}")
     with pytest.raises(InputError, match="line 1 looks like a title"):
         sources.read(tmp_path / "a.csv")
+
+
+def test_a_lone_heading_costs_no_row(tmp_path):
+    (tmp_path / "a.csv").write_text(f"Kommentar;\n{ROWS}")
+    assert len(sources.read(tmp_path / "a.csv", ReadingSettings(header=True))) == 8

@@ -117,12 +117,25 @@ def test_a_frozen_table_stays_identical_and_keeps_words_that_training_lacks(revi
     vectors["splendid"] = vectors["superb"]
     (tmp_path / "v.txt").write_text("".join(f"{w} {' '.join(map(str, v))}\n" for w, v in vectors.items()))
     settings = {name: value for name, value in tiny.items() if name != "embedding"}
-    model = seqlabel.fit(*reviews(), vectors=tmp_path / "v.txt", freeze_vectors=True, **settings)
+    frozen = {"vectors": tmp_path / "v.txt", "freeze_vectors": True}
+    model = seqlabel.fit(*reviews(), out=tmp_path / "run", **frozen, **settings)
     member = model.members[0]
     rows = member.tokenizer.encode(seqlabel.Corpus.of([" ".join(vectors)]).chunks()).ids
     assert (np.asarray(member.weights["embedding.table"])[rows] == list(vectors.values())).all()
     assert model.parameters == 4 * 8 * (6 + 8 + 1) + 8 + 1
     assert model.predict(["a splendid film", "a dull film"]) == ["good", "bad"]
+    (described,) = tmp_path.glob("run/models/1/checkpoints/*/optimizer/_METADATA")
+    assert "head.layers" in described.read_text() and "embedding.table" not in described.read_text()
+
+
+def test_cut_texts_unknown_tokens_and_a_class_too_small_to_split_are_shown(tiny, capsys):
+    texts = [f"rare{row} " * (row % 2) + f"only{row} film" for row in range(20)]
+    labels, validation = ["bad", "good"] * 9 + ["bad", "lone"], (["new words"], ["bad"])
+    settings = tiny | {"max_length": 2, "min_count": 2, "epochs": 1}
+    model = seqlabel.fit(texts, labels, validation=validation, **settings)
+    shown = capsys.readouterr().err
+    assert "50.0% of texts cut short, 60.0% of tokens unknown" in shown and "fewer than 2 rows" in shown
+    assert np.isfinite([weight for _, weight in model.explain("unknown words only")]).all()
 
 
 def test_folds_predict_each_row_unseen_and_new_texts_by_their_mean(reviews, tiny, tmp_path):
