@@ -1,8 +1,10 @@
-"""Settings of the whole process. The command line makes them; the library never does by itself."""
+"""What concerns the whole process. Only the command line changes its settings; the library never does."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 from pathlib import Path
 
 CACHE_BYTES = 500_000_000
@@ -36,3 +38,9 @@ def split_cpu(devices: int | None = None) -> None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores, devices or (2 if cores == 2 else 1))))
+
+
+def return_freed_memory() -> None:
+    """Hand back what glibc has kept from freed blocks, such as those of the tokenizer's threads."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

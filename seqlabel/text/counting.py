@@ -1,7 +1,6 @@
-"""Counting the training tokens, and holding them compactly until the vocabulary is known."""
+"""Counting the training tokens, and holding them until the vocabulary is known."""
 
-import mmap
-from collections import deque
+import tempfile
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -13,14 +12,14 @@ from seqlabel.text.encoded import Ragged
 from seqlabel.text.splitting import Split
 
 MAX_TYPES = 50_000_000
-_ESCAPE = 2**16 - 1
+IN_MEMORY = 2**27  # bytes of token numbers; more wait in a temporary file
 
 
 class Census:
     """Numbers the types of all chunks, counts them, and keeps the tokens as those numbers."""
 
     def __init__(self, splits: Iterable[Split], min_count: int = 1, min_documents: int = 1) -> None:
-        self._held: deque[tuple[Ragged, np.ndarray]] = deque()
+        self._held, self._chunks = tempfile.SpooledTemporaryFile(IN_MEMORY), 0  # noqa: SIM115
         categories = pl.Categories.random()
         coded = pl.Series(dtype=pl.Categorical(categories))  # the numbering lasts while some series uses it
         counts, documents = np.zeros(0, np.int64), np.zeros(0, np.int64)
@@ -40,7 +39,9 @@ class Census:
             if min_documents > 1:
                 text = np.repeat(np.arange(len(tokens.lengths)), tokens.lengths)
                 np.add.at(documents, pl.Series(text * total + tokens.values).unique().to_numpy() % total, 1)
-            self._hold(tokens)
+            for array in tokens:
+                np.save(self._held, array)
+            self._chunks += 1
 
         self.types = pl.Series(np.arange(total, dtype=np.uint32)).cat.to(coded.dtype).cast(pl.String)
         self.counts = counts[: len(self.types)]
@@ -59,18 +60,9 @@ class Census:
         """The share of all tokens that are of the chosen types."""
         return float(self.counts[chosen].sum() / max(self.counts.sum(), 1))
 
-    def _hold(self, tokens: Ragged) -> None:
-        # Frequent types turn up early and get small numbers, so two bytes do for most tokens.
-        # Mapped memory, unlike the heap, goes back to the system as soon as the chunk is released.
-        count = len(tokens.values)
-        small = np.frombuffer(mmap.mmap(-1, 2 * count + 1), np.uint16, count)
-        np.minimum(tokens.values, _ESCAPE, out=small, casting="unsafe")
-        self._held.append((tokens._replace(values=small), tokens.values[small == _ESCAPE]))
-
     def release(self) -> Iterator[Ragged]:
-        """The tokens of each chunk, once: each is forgotten as it is handed over."""
-        while self._held:
-            tokens, large = self._held.popleft()
-            values = tokens.values.astype(np.intp)
-            values[tokens.values == _ESCAPE] = large
-            yield tokens._replace(values=values)
+        """The tokens of each chunk, once."""
+        with self._held as file:
+            file.seek(0)
+            for _ in range(self._chunks):
+                yield Ragged(*(np.load(file) for _ in Ragged._fields))

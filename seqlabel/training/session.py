@@ -20,6 +20,7 @@ from seqlabel.prediction.classifier import Classifier
 from seqlabel.prediction.inference import probabilities_of, run_network
 from seqlabel.prediction.member import Member, blueprint_of
 from seqlabel.prediction.scoring import check_labels, targets_of
+from seqlabel.process import return_freed_memory
 from seqlabel.runs.folder import INITIAL, TUNING, RunFolder
 from seqlabel.runs.record import Record
 from seqlabel.text.encoded import Encoded
@@ -108,6 +109,7 @@ class Session:
     def _prepare(self, corpus: Corpus, fitted: Fitted | None = None) -> Start:
         """Fit a tokenizer and draw the initial weights."""
         tokenizer, texts, vectors = fitted or fit_tokenizer(self.settings.text, corpus.chunks)
+        return_freed_memory()
         if not texts.lengths.any():
             raise InputError("No training text has a token. Check --text-column and the rules for tokens.")
         if vectors:
