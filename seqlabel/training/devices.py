@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import msgspec
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, make_single_device_sharding
 from jaxtyping import PyTree
 
 from seqlabel.config.training import ClusterSettings
@@ -26,11 +26,9 @@ class Devices:
         self.mesh = Mesh(np.array(self.all), ("batch",))
 
         def sharding(*axes: str | None) -> Any:
-            return (
-                NamedSharding(self.mesh, PartitionSpec(*axes))
-                if len(self.all) > 1
-                else SingleDeviceSharding(*self.all)
-            )
+            if len(self.all) == 1:
+                return make_single_device_sharding(self.all[0])
+            return NamedSharding(self.mesh, PartitionSpec(*axes))
 
         self.whole, by_text = sharding(), sharding(None, "batch")  # batches come in stacks
         self.batch = Batch(
