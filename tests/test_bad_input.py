@@ -118,6 +118,12 @@ def test_what_could_have_no_effect_is_named(capsys):
     assert "--split-seed is not used" in capsys.readouterr().err
 
 
-def test_repeated_texts_that_flatter_the_validation_scores_are_counted(capsys):
+def test_a_few_texts_repeated_many_times_are_split_by_row_with_a_warning(capsys):
     seqlabel.fit(TEXTS * 5, LABELS["numbers"] * 5, **BAG)
-    assert "3 of the 3 validation texts repeat a training text" in capsys.readouterr().err
+    assert "different texts, so rows are split" in capsys.readouterr().err
+
+
+def test_repeated_rows_do_not_reach_validation():
+    texts, labels = [f"word{row}" for row in range(200)] * 3, [0, 1] * 300
+    model = seqlabel.fit(texts, labels, **BAG)
+    assert model.summary["validation"]["rows"] == 3 * (200 - len(model.members[0].tokenizer.vocabulary)) > 0

@@ -31,7 +31,7 @@ class MaskedRecurrence(_Wrapper):
 
 
 class Projected(_Wrapper):
-    """The cell, with the `xw` of one table of words worked out already. Only for the tuned scan of that table."""
+    """The cell, with the `xw` of one table of words worked out already. For the tuned scan only."""
 
     def project(self, x: Float[Array, "*rows inputs"]) -> Blocks:
         return self.array[...]

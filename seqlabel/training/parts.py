@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 Parts = Mapping[str, Corpus]  # "train", and perhaps "validation" and "test"
 SAMPLED_TEXTS = 2_000
-TOLERATED_REPEATS = 0.05  # most data sets have a few short texts that many people wrote
+FEW_TEXTS = 100
 
 
 class Fold(NamedTuple):
@@ -68,8 +68,6 @@ def make_folds(parts: Parts, settings: TrainingSettings) -> list[Fold]:
     if small := [name for name, count in train.label_counts().items() if count < least]:
         fate = "only train, and are not validated" if settings.folds == 1 else "are missing from some folds"
         log.warning(f"Classes with fewer than {least} rows {fate}: {listing(small)}.")
-    if settings.folds > len(train):
-        raise InputError(f"--folds {settings.folds} is more than the {len(train)} training rows.")
 
     def fold(rows: Corpus, held_out: splits.Rows | None) -> Fold:
         if "validation" in parts:
@@ -79,7 +77,10 @@ def make_folds(parts: Parts, settings: TrainingSettings) -> list[Fold]:
 
     if settings.folds == 1:
         return [fold(train, None)]
-    pairs = splits.folds(train.targets(train.classes), settings.folds, settings.split_seed)
+    texts = _texts_to_split(train)
+    if settings.folds > (most := len(np.unique(texts))):
+        raise InputError(f"--folds {settings.folds} is more than the {most} training texts.")
+    pairs = splits.folds(train.targets(train.classes), texts, settings.folds, settings.split_seed)
     return [fold(train.take(outside), inside) for outside, inside in pairs]
 
 
@@ -91,19 +92,24 @@ def warn_of_overlap(parts: Parts) -> None:
             log.warning(f"{shared:,} of the {len(corpus):,} {name} texts also occur in the training data.")
 
 
-def warn_of_repeats(fold: Fold) -> None:
-    shared = np.isin(fold.validation.text_hashes(), fold.train.text_hashes())
-    if shared.sum() > max(1, TOLERATED_REPEATS * len(shared)):
-        log.warning(
-            f"{shared.sum():,} of the {len(shared):,} validation texts repeat a training text, which "
-            "flatters their scores. --drop-duplicates text keeps one of each."
-        )
+def _texts_to_split(corpus: Corpus) -> splits.Texts:
+    """Equal numbers for the rows that must stay together."""
+    hashes = corpus.text_hashes()
+    distinct = len(np.unique(hashes))
+    if distinct >= min(FEW_TEXTS, len(corpus) / 2):
+        return hashes
+    # Holding out whole texts would take away much of all that there is to learn.
+    log.warning(
+        f"The {len(corpus):,} rows hold only {distinct} different texts, so rows are split without regard to "
+        "their texts. Scores on the held-out rows say little about new texts."
+    )
+    return np.arange(len(corpus), dtype=np.uint64)
 
 
 def _hold_out(corpus: Corpus, fraction: float, seed: int, part: str) -> tuple[splits.Rows, splits.Rows]:
-    kept, held = splits.hold_out(corpus.targets(corpus.classes), fraction, seed)
+    kept, held = splits.hold_out(corpus.targets(corpus.classes), _texts_to_split(corpus), fraction, seed)
     if not len(held):
         raise InputError(
-            f"No class has two rows, so none can go to the {part} part. Add more labelled texts."
+            f"No class has two rows with different texts, so none can go to the {part} part. Add more labelled texts."
         )
     return kept, held

@@ -33,7 +33,7 @@ from seqlabel.training.keeper import Keeper, Signals, seconds_of
 from seqlabel.training.learner import Learner, is_sparse
 from seqlabel.training.loop import train_epochs
 from seqlabel.training.memory import check_memory
-from seqlabel.training.parts import Fold, Parts, make_folds, warn_of_overlap, warn_of_repeats, with_test_part
+from seqlabel.training.parts import Fold, Parts, make_folds, warn_of_overlap, with_test_part
 from seqlabel.training.step import Step
 from seqlabel.training.store import Store
 from seqlabel.training.tuning import tune
@@ -62,8 +62,6 @@ class Session:
             check_labels(parts[name], self.record, f"The {name} part")
         warn_of_overlap(parts)
         folds = make_folds(parts, self.settings.training)
-        if "validation" not in parts:
-            warn_of_repeats(folds[0])
 
         with (
             self._begun(folds),
