@@ -12,7 +12,7 @@ Texts = UInt[np.ndarray, " rows"]  # a number for each row that is equal where t
 
 
 def hold_out(targets: Targets, texts: Texts, fraction: float, seed: int) -> tuple[Rows, Rows]:
-    """The rows that stay, and about `fraction` of each class. A class of two or more texts is on both sides."""
+    """The rows that stay, and about `fraction` of each class. A class of several texts is on both sides."""
     firsts, text_of_row = _distinct(texts)
     order, sizes = _shuffled_by_class(targets[firsts], seed)
     quotas = np.diff(np.round(sizes.cumsum() * fraction), prepend=0).clip(1, sizes - 1)

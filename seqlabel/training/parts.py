@@ -110,6 +110,6 @@ def _hold_out(corpus: Corpus, fraction: float, seed: int, part: str) -> tuple[sp
     kept, held = splits.hold_out(corpus.targets(corpus.classes), _texts_to_split(corpus), fraction, seed)
     if not len(held):
         raise InputError(
-            f"No class has two rows with different texts, so none can go to the {part} part. Add more labelled texts."
+            f"No class has two rows that differ, so none can go to the {part} part. Add more labelled texts."
         )
     return kept, held
