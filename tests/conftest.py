@@ -17,6 +17,8 @@ if "SEQLABEL_TEST_CACHE" not in os.environ:
     os.environ["SEQLABEL_TEST_CACHE"] = _cache.name
 os.environ["XDG_CACHE_HOME"] = os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["SEQLABEL_TEST_CACHE"]
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+# A process that meets an entry which another is still writing compiles it again.
+os.environ["PYTHONWARNINGS"] = "ignore:Error reading persistent compilation cache"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # later versions lack this flag
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
