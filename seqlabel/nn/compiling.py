@@ -5,6 +5,8 @@ from typing import Any
 
 import jax
 
+GENERATOR = "unsafe_rbg"
+
 # For a program on several devices. Only a CPU's compiler reads these.
 SPLIT = {
     # Each device has a core, and more threads would get in the others' way.
@@ -24,4 +26,4 @@ def compiled(function: Callable[..., Any], split: bool = False, **options: Any) 
 
 def random_key(seed: int) -> jax.Array:
     """A key of XLA's own generator, which compiles and draws much faster than JAX's default."""
-    return jax.random.key(seed, impl="unsafe_rbg")
+    return jax.random.key(seed, impl=GENERATOR)

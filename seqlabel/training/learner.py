@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 
 from seqlabel.errors import DivergedError
 from seqlabel.nn.blueprint import TABLE, Weights
-from seqlabel.nn.compiling import compiled, random_key
+from seqlabel.nn.compiling import GENERATOR, compiled, random_key
 from seqlabel.training.devices import Devices, local
 from seqlabel.training.loss import Batch
 from seqlabel.training.sparse import LastUse, sparse_step
@@ -58,13 +58,12 @@ class Learner:
     def keep_as_best(self) -> None:
         self.best = _copy(self.average or self.state.weights)
 
-    def check_finite(self) -> int:
-        """Wait for the device, and return the number of steps taken."""
+    def check_finite(self) -> None:
+        """Wait for the device, and stop if a loss was not finite."""
         if step := int(self.state.diverged_at):
             raise DivergedError(
                 f"The loss stopped being finite at step {step:,}. Try a lower --learning-rate or --clip 1."
             )
-        return int(self.state.steps)
 
     def take_totals(self) -> dict[str, float]:
         """The epoch's training loss and accuracy. The sums start again."""
@@ -99,7 +98,7 @@ def is_sparse(step: Step) -> bool:
 def step_program(
     step: Step, state: TrainState, last_use: LastUse | None, frozen: Weights, stack: Stack, key: jax.Array
 ) -> tuple[TrainState, LastUse | None]:
-    key = jax.random.wrap_key_data(key, impl="unsafe_rbg")
+    key = jax.random.wrap_key_data(key, impl=GENERATOR)
 
     def take_step(number: jax.Array, carry: PyTree) -> PyTree:
         batch = jax.tree.map(lambda stacked: stacked[number], stack.batches)
