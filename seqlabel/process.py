@@ -29,17 +29,6 @@ def collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
-def split_cpu(devices: int | None = None) -> None:
-    """Make a JAX device of each core, up to `devices`. Call it before JAX is imported.
-
-    A time step is too small a job for threads to share. Cores that each take a part of the batch wait for one
-    another only once in a training step. That is measured faster on two cores, so there it is the default.
-    """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
-        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores, devices or (2 if cores == 2 else 1))))
-
-
 def return_freed_memory() -> None:
     """Hand back what glibc has kept from freed blocks, such as those of the tokenizer's threads."""
     if platform.libc_ver()[0] == "glibc":

@@ -42,9 +42,6 @@ def settings_of(shape: Shape) -> dict[str, Any]:
 
 class System:
     def __init__(self, shape: Shape, device: str, words: Sequence[str] = (), **changes: Any) -> None:
-        if not words:  # as `seqlabel train` does
-            process.split_cpu()
-            jax.config.update("jax_num_cpu_devices", int(os.environ["JAX_NUM_CPU_DEVICES"]))
         self.settings, self.devices = (
             Settings.of(settings_of(shape) | changes),
             Devices(ClusterSettings(devices=1 if device == "gpu" else None)),

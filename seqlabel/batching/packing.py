@@ -8,7 +8,7 @@ from jaxtyping import Array, Int
 
 from seqlabel.errors import InputError
 from seqlabel.nn.arrays import Tokens
-from seqlabel.text.encoded import Encoded
+from seqlabel.text.encoded import Encoded, numbered
 
 Rows = Int[np.ndarray, " _"]
 
@@ -42,23 +42,15 @@ def gather(texts: Encoded, rows: Rows, count_table_rows: bool) -> Packed:
     lengths = texts.lengths[rows]
     positions = np.arange(lengths.max())[:, None]
     real = positions < lengths
-    distinct, places = _numbered(texts.ids[(texts.offsets[rows] + positions)[real]])
+    distinct, places = numbered(texts.ids[(texts.offsets[rows] + positions)[real]])
     ids = np.zeros(real.shape, np.int32)
     ids[real] = places + 1
     distinct = np.concatenate([[0], distinct])
     words = distinct[:, None] if texts.pieces is None else texts.pieces[distinct]
     if not count_table_rows:
         return Packed(rows, Tokens(words, ids, lengths), None)
-    table_rows, words = _numbered(words)
+    table_rows, words = numbered(words)
     return Packed(rows, Tokens(words, ids, lengths), table_rows)
-
-
-def _numbered(ids: np.ndarray) -> tuple[Rows, np.ndarray]:
-    """The distinct ids in order, and each id's place among them."""
-    if ids.size * 16 <= ids.max(initial=0):
-        return np.unique(ids, return_inverse=True)
-    seen = np.bincount(ids.ravel()) > 0  # for many ids, counting is quicker than sorting
-    return np.flatnonzero(seen), (seen.cumsum(dtype=np.int32) - 1)[ids]
 
 
 def shape_of(packed: Packed) -> Shape:

@@ -128,10 +128,10 @@ COMMANDS: dict[Callable[[Parser], None], str] = {
 }
 
 
-def run(arguments: list[str], own_process: bool = False) -> int:
+def run(arguments: list[str]) -> int:
     """Carry out one command, and return its exit status."""
     try:
-        _dispatch(arguments, own_process)
+        _dispatch(arguments)
     except (SeqlabelError, StoppedError) as error:
         print(f"seqlabel: {printable(str(error))}", file=sys.stderr)
         return error.exit_code
@@ -152,7 +152,7 @@ def main() -> NoReturn:
     process.collect_garbage_rarely()
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:], own_process=True))
+    sys.exit(run(sys.argv[1:]))
 
 
 def parser_of(command: Callable[[Parser], None]) -> Parser:
@@ -164,7 +164,7 @@ def parser_of(command: Callable[[Parser], None]) -> Parser:
     return parser
 
 
-def _dispatch(arguments: list[str], own_process: bool) -> None:
+def _dispatch(arguments: list[str]) -> None:
     commands = {command.__name__: command for command in COMMANDS}
     name = arguments[0] if arguments else "--help"
     if name in ("-h", "--help"):
@@ -178,9 +178,6 @@ def _dispatch(arguments: list[str], own_process: bool) -> None:
         raise InputError(f"There is no command {name!r}.{did_you_mean(name, commands)} See seqlabel --help.")
     else:
         values = parser_of(commands[name]).parse(arguments[1:])
-        trains_alone = name in ("train", "resume", "compare") and not values.keys() & {"coordinator", "slurm"}
-        if own_process and trains_alone:
-            process.split_cpu(convert({"devices": values.get("devices")}, ClusterSettings)["devices"])
         with notices(verbose=not values.pop("quiet", False)):
             pkgutil.resolve_name(f"seqlabel.cli.{COMMANDS[commands[name]]}:{name}")(**values)
             sys.stdout.flush()

@@ -68,10 +68,15 @@ def _idle(settings: Settings) -> Iterator[tuple[list[str], str]]:
         used = {"network", "hidden", "head", "dropout"}
         yield [name for name in names(ModelSettings) if name not in used], "with --network bag"
         yield ["vectors", "char_ngrams", "sparse_updates", "adversarial"], "with --network bag"
+        yield ["context", "embedding_rate"], "with --network bag"
     else:
         yield ["ngrams"], "without --network bag"
     if not settings.text.vectors:
         yield ["freeze_vectors"], "without --vectors"
+    else:
+        yield ["context"], "with --vectors"
+    if model.freeze_vectors:
+        yield ["embedding_rate"], "with --freeze-vectors"
     if not model.convolution:
         yield ["convolution_width"], "without --convolution"
     if step.optimizer != "adamw":

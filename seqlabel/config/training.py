@@ -15,6 +15,7 @@ class StepSettings:
 
     optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] = setting("adam", "The update rule.")
     learning_rate: Positive = setting(3e-3, "The step size, at its peak.")
+    embedding_rate: Positive = setting(0.3, "The embedding's step size, as a share of --learning-rate.")
     schedule: Literal["constant", "linear", "cosine"] = setting(
         "constant", "How the learning rate falls to zero over --epochs."
     )
@@ -41,6 +42,9 @@ class TrainingSettings:
         "auto", "Where unset settings come from: rules that follow the data, or fixed textbook values."
     )
     seed: Whole = setting(0, "Seed of the initial weights, the order of batches and the dropout.")
+    context: Annotated[int, Meta(ge=0, le=20)] = setting(
+        4, "Start each word's vector from the words this near it in the training texts; 0 starts at random."
+    )
     epochs: Count = setting(20, "Most passes over the training data.")
     batch_size: Count = setting(32, "Texts in one step, over all devices.")
     monitor: Literal["accuracy", "loss", "macro_f1", "auc"] = setting(

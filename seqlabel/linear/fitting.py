@@ -16,7 +16,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
 from seqlabel.config.text import TextSettings
-from seqlabel.linear.ngrams import Ngrams, features, take
+from seqlabel.linear.ngrams import Ngrams, features
 from seqlabel.text.tokenizer import fit_tokenizer
 
 Chunks = Callable[[], Iterable[pl.Series]]
@@ -86,7 +86,7 @@ def fit(
     limit = min(MAX_NGRAMS, MAX_WEIGHTS // outputs) // len(kinds)
     views, presences = [], []
     for (tokenizer, texts, _), longest in kinds:
-        view, presence = Ngrams.commonest(tokenizer, longest, take(texts, shards[0]), limit, min_texts)
+        view, presence = Ngrams.commonest(tokenizer, longest, texts.take(shards[0]), limit, min_texts)
         scales = 1 + np.log((1 + presence.shape[0]) / (1 + _texts_with(presence)))
         if binary:  # with a single output, the ratio can count before a text's length is taken
             scales *= _ratio(presence, targets[shards[0]] == 1) ** recipe.ratio_power
@@ -97,7 +97,7 @@ def fit(
     biases = np.zeros(outputs, np.float32)
     for number, shard in enumerate(shards):
         if number:
-            presences = [v.presence(take(texts, shard)) for v, texts in zip(views, corpora, strict=True)]
+            presences = [v.presence(texts.take(shard)) for v, texts in zip(views, corpora, strict=True)]
         inputs = features(views, presences)
         presences.clear()
         share = MAX_WORK / max(inputs.nnz * outputs, 1)

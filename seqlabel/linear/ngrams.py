@@ -67,14 +67,6 @@ def features(views: Sequence[Ngrams], presences: Sequence[csr_array]) -> csr_arr
     return hstack(parts, format="csr")
 
 
-def take(texts: Encoded, rows: Int[np.ndarray, " chosen"]) -> Encoded:
-    """Some of the texts. `rows` ascend."""
-    chosen = np.zeros(len(texts), bool)
-    chosen[rows] = True
-    offsets = np.concatenate([[0], texts.lengths[rows].cumsum()])
-    return Encoded(texts.ids[np.repeat(chosen, texts.lengths)], offsets, texts.full_lengths[rows])
-
-
 def _occurrences(
     texts: Encoded, edge: int, longest: int
 ) -> Iterator[tuple[Keys, Int[np.ndarray, " ngrams"], int]]:

@@ -32,7 +32,7 @@ def engine_name(settings: ModelSettings, cell: type[Cell], platform: str | None 
 def choose_engine(settings: ModelSettings, cell: type[Cell]) -> Engine:
     tuned: Engine = functools.partial(tuned_scan, recompute=settings.recompute)
     # A recurrent dropout mask has a row for each text, but travels inside the cell, which is not split.
-    if jax.sharding.get_abstract_mesh().size > 1 and not settings.recurrent_dropout:
+    if jax.sharding.get_abstract_mesh().auto_axes and not settings.recurrent_dropout:
         tuned = functools.partial(_on_each_device, tuned)
     engines: dict[str, Engine] = {"plain": scan, "parallel": parallel_scan, "tuned": tuned}
     return engines[engine_name(settings, cell)]

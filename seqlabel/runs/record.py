@@ -16,7 +16,7 @@ PACKAGES = ("seqlabel", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "n
 
 # Each setting that came after the first release, with the value at which it does what earlier releases did.
 # A run that lacks the setting gets this value, not the default.
-ADDED_SETTINGS: dict[str, Any] = {}
+ADDED_SETTINGS: dict[str, Any] = {"context": 0, "embedding_rate": 1.0}
 
 
 class Record(msgspec.Struct, kw_only=True):

@@ -39,6 +39,13 @@ class Encoded:
         """The share of texts that were longer than max_length."""
         return int(np.count_nonzero(self.full_lengths > self.lengths)) / max(len(self), 1)
 
+    def take(self, rows: Int[np.ndarray, " chosen"]) -> "Encoded":
+        """Some of the texts. `rows` ascend."""
+        chosen = np.zeros(len(self), bool)
+        chosen[rows] = True
+        ids, offsets = self.ids[np.repeat(chosen, self.lengths)], np.insert(self.lengths[rows].cumsum(), 0, 0)
+        return Encoded(ids, offsets, self.full_lengths[rows], pieces=self.pieces)
+
 
 class Ragged(NamedTuple):
     """The tokens of some texts, end to end."""
@@ -64,6 +71,14 @@ class Ragged(NamedTuple):
 def id_type(count: int) -> type[np.integer]:
     """The smallest type used for the ids 0 to count - 1."""
     return np.uint16 if count <= 2**16 else np.int32
+
+
+def numbered(ids: np.ndarray) -> tuple[Int[np.ndarray, " distinct"], np.ndarray]:
+    """The distinct ids in order, and each id's place among them."""
+    if ids.size * 16 <= ids.max(initial=0):
+        return np.unique(ids, return_inverse=True)
+    seen = np.bincount(ids.ravel()) > 0  # for many ids, counting is quicker than sorting
+    return np.flatnonzero(seen), (seen.cumsum(dtype=np.int32) - 1)[ids]
 
 
 def join(parts: Iterable[Ragged], dtype: type[np.integer]) -> Encoded:

@@ -12,6 +12,7 @@ from jaxtyping import PyTree
 from seqlabel.config.training import ClusterSettings
 from seqlabel.errors import InputError
 from seqlabel.nn.arrays import Tokens
+from seqlabel.nn.cores import core_count, devices_up_to
 from seqlabel.training.cluster import join
 from seqlabel.training.loss import Batch
 
@@ -19,9 +20,11 @@ from seqlabel.training.loss import Batch
 class Devices:
     def __init__(self, settings: ClusterSettings) -> None:
         join(settings)
-        if (settings.devices or 0) > jax.device_count():
-            raise InputError(f"--devices {settings.devices} is more than the {jax.device_count()} JAX sees.")
-        self.all = jax.devices()[: settings.devices]
+        # Splitting a batch is measured faster on two cores, so there it is the default.
+        available = devices_up_to(settings.devices or (2 if core_count() == 2 else 1))
+        if (settings.devices or 0) > len(available):
+            raise InputError(f"--devices {settings.devices} is more than the {len(available)} JAX sees.")
+        self.all = available[: settings.devices]
         self.is_writer, self.is_cluster = jax.process_index() == 0, jax.process_count() > 1
         self.mesh = Mesh(np.array(self.all), ("batch",))
 
@@ -60,6 +63,14 @@ class Devices:
         from jax.experimental.multihost_utils import process_allgather
 
         return process_allgather(np.array(values, np.float32)).max(axis=0).tolist()
+
+    def of_first(self, tree: PyTree) -> PyTree:
+        """The first process's arrays. Another processor may have worked them out a little differently."""
+        if not self.is_cluster:
+            return tree
+        from jax.experimental.multihost_utils import broadcast_one_to_all
+
+        return broadcast_one_to_all(tree)
 
     def check_same(self, name: str, value: Any) -> None:
         """Refuse to go on unless every process has this value."""

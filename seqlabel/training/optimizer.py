@@ -3,7 +3,7 @@
 import optax
 
 from seqlabel.config.training import StepSettings
-from seqlabel.nn.blueprint import TABLE
+from seqlabel.nn.blueprint import TABLE, Weights
 
 EPSILON = 1e-7  # Keras' value, added outside the root
 
@@ -14,14 +14,12 @@ def make_optimizer(settings: StepSettings, total_steps: int) -> optax.GradientTr
         matrices = lambda weights: {name: value.ndim > 1 for name, value in weights.items()}  # noqa: E731
         direction = optax.chain(direction, optax.add_decayed_weights(settings.weight_decay, matrices))
     if settings.sparse_updates:
-        direction = optax.partition(
-            {True: _direction(settings, momentum=0), False: direction},
-            lambda weights: {name: name == TABLE for name in weights},
-        )
+        direction = optax.partition({True: _direction(settings, momentum=0), False: direction}, _is_table)
     return optax.chain(
         optax.clip_by_global_norm(settings.clip) if settings.clip else optax.identity(),
         direction,
         optax.scale_by_learning_rate(learning_rate(settings, total_steps)),
+        optax.masked(optax.scale(settings.embedding_rate), _is_table),
     )
 
 
@@ -36,6 +34,10 @@ def learning_rate(settings: StepSettings, total_steps: int) -> optax.Schedule:
     if not warmup:
         return after_warmup
     return optax.join_schedules([optax.linear_schedule(0, peak, warmup), after_warmup], [warmup])
+
+
+def _is_table(weights: Weights) -> dict[str, bool]:
+    return {name: name == TABLE for name in weights}
 
 
 def _direction(settings: StepSettings, momentum: float) -> optax.GradientTransformation:

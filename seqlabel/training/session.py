@@ -14,8 +14,7 @@ from seqlabel.analysis.report import length_histogram
 from seqlabel.cells.base import Cell
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import DivergedError, InputError
-from seqlabel.nn.blueprint import TABLE, Weights
-from seqlabel.nn.compiling import random_key
+from seqlabel.nn.blueprint import Weights
 from seqlabel.prediction.classifier import Classifier
 from seqlabel.prediction.inference import probabilities_of, run_network
 from seqlabel.prediction.member import Member, blueprint_of
@@ -29,6 +28,7 @@ from seqlabel.training import results, stopping
 from seqlabel.training.devices import Devices
 from seqlabel.training.display import Display
 from seqlabel.training.feed import Feed, class_weights, total_steps
+from seqlabel.training.initial import initial_weights
 from seqlabel.training.keeper import Keeper, Signals, seconds_of
 from seqlabel.training.learner import Learner, is_sparse
 from seqlabel.training.loop import train_epochs
@@ -116,10 +116,7 @@ class Session:
             self.settings = self.record.resolved()
         blueprint = blueprint_of(self.record, self.cell, tokenizer.size)
         check_memory(blueprint, texts, self.settings.training.batch_size, self.devices.all)
-        weights = blueprint.initial_weights(random_key(self.settings.training.seed))
-        if vectors:  # a word without a vector starts at random or, if it could never learn one, at zero
-            others = 0 if blueprint.settings.freeze_vectors else weights[TABLE]
-            weights[TABLE] = np.where(vectors.found[:, None], vectors.table, others)
+        weights = initial_weights(blueprint, texts, vectors, self.settings.training)
         return Member(tokenizer, blueprint, weights, self.record.multi_label), texts
 
     def _start(self, number: int, corpus: Corpus) -> Start:
@@ -145,7 +142,7 @@ class Session:
             f"{len(fold.validation):,} more to validate; {texts.cut_share:.1%} of texts cut short, "
             f"{texts.unknown_share:.1%} of tokens unknown."
         )
-        learner = Learner(step, member.weights, settings.seed, self.devices)
+        learner = Learner(step, self.devices.of_first(member.weights), settings.seed, self.devices)
         member.weights = {}  # the learner has its own
         keeper = Keeper(store.work.model(number) if store else None, settings, signals)
         tensorboard = store.tensorboard(number) if store else None
