@@ -1,18 +1,15 @@
 """seqlabel, through the same `Feed`, `Learner` and `Classifier` that its command line uses."""
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 import seqlabel
 from benchmarks.shapes import Shape
 from benchmarks.systems.peer import Batch
-from seqlabel import process
 from seqlabel.cells.registry import find_cell
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings

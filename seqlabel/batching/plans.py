@@ -14,8 +14,10 @@ TIME_STEP = 8  # lengths of shapes are multiples of this
 MAX_TRAINING_SHAPES = 6
 WORTH_COMPILING = 100_000  # padded positions that a further shape must save in an epoch
 SAMPLED_BATCHES = 24  # of each shape, to learn how many distinct words to expect
-BLOCK_TEXTS, BLOCK_POSITIONS = 256, 2**16  # the most that prediction runs at once
-BLOCKS = 8  # in a large batch to predict. They share a vocabulary, and so the work on each word.
+BLOCK_TEXTS, BLOCK_POSITIONS = 128, 2**15  # the most that prediction runs at once
+# In a large batch to predict. They share a vocabulary, and so the work on each word. Where so many blocks
+# would hold the whole vocabulary, more of them cost no memory.
+BLOCKS, MORE_BLOCKS = 16, 64
 
 
 def shuffled_batches(lengths: Int[np.ndarray, " texts"], size: int, *seeds: int) -> list[Rows]:
@@ -83,13 +85,18 @@ def prediction_batches(texts: Encoded, vocabulary: float = math.inf) -> Iterator
         left = len(order) - start
         # The last few batches keep the shape before them: that costs less than compiling another.
         if shape is None or (time < shape.time and left * (shape.time - time) > WORTH_COMPILING):
-            block = block_size(time)
-            size = (
-                min(block, 1 if left == 1 else 16)
-                if left <= 64
-                else block * (BLOCKS if left > 4 * block else 1)
-            )
-            words = min(vocabulary, time * size, max(time, 4 * (time * size) ** 0.7))  # Heaps' law
-            shape = Shape(time, size, round_up(words + 1, 8))
+            shape = _prediction_shape(time, left, vocabulary)
         yield from pack(texts, order[start : start + shape.batch], [shape])
         start += shape.batch
+
+
+def _prediction_shape(time: int, texts: int, vocabulary: float) -> Shape:
+    def words(size: int) -> float:
+        return min(vocabulary, time * size, max(time, 4 * (time * size) ** 0.7))  # Heaps' law
+
+    size = block_size(time)
+    if texts <= 64:
+        size = min(size, 1 if texts == 1 else 16)
+    elif texts > 8 * size:
+        size *= MORE_BLOCKS if texts > 2 * BLOCKS * size and words(BLOCKS * size) == vocabulary else BLOCKS
+    return Shape(time, size, round_up(words(size) + 1, 8))

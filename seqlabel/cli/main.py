@@ -10,7 +10,6 @@ from typing import NoReturn
 
 from seqlabel import process
 from seqlabel.cli.flags import Parser
-from seqlabel.config.fields import convert
 from seqlabel.config.inherited import MEANING
 from seqlabel.config.lab import BENCHED_MODEL, NOT_BENCHED, NOT_COMPARED, BenchSettings, CompareSettings
 from seqlabel.config.model import ModelSettings

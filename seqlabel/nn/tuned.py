@@ -94,6 +94,11 @@ def _add(a: PyTree, b: PyTree) -> PyTree:
     return jax.tree.map(jnp.add, a, b)
 
 
+def _after(state: State, index: Array) -> Array:
+    """`index`, once `state` is known. A fetch that waits for the step can overwrite its `xw` uncopied."""
+    return index + (sum(abs(entry[0, 0]) for entry in state) < 0)
+
+
 def _forward_chunk(plan: Plan, cell: Cell, state: State, xw: Blocks, update: Array) -> tuple[State, PyTree]:
     """The state after one chunk, its outputs, and the state and `hw` that each step started from."""
 
@@ -101,7 +106,7 @@ def _forward_chunk(plan: Plan, cell: Cell, state: State, xw: Blocks, update: Arr
         state, xw_now = carry
         hw = cell.recur(state[0])
         after = masked_step(cell, state, xw_now, hw, update[step])
-        return (after, xw[step - 1 if plan.reverse else step + 1]), (after[0], (state, hw))
+        return (after, xw[_after(after, step - 1 if plan.reverse else step + 1)]), (after[0], (state, hw))
 
     start = state, xw[-1 if plan.reverse else 0]
     (state, _), results = lax.scan(advance, start, jnp.arange(len(xw)), reverse=plan.reverse)
@@ -121,7 +126,7 @@ def _forward(plan: Plan, cell: Cell, chunks: Chunks, state: State) -> tuple[tupl
     def advance(turn: Array, carry: PyTree) -> PyTree:
         state, xw, buffers = carry
         state, results = run_chunk(state, xw, place(turn))
-        return state, chunks.xw(cell, place(turn + 1)), _put(buffers, results, place(turn))
+        return state, chunks.xw(cell, _after(state, place(turn + 1))), _put(buffers, results, place(turn))
 
     first = chunks.xw(cell, place(0))
     _, shapes = jax.eval_shape(run_chunk, state, first, count)

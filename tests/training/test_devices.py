@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import seqlabel
-from seqlabel import InputError, process
+from seqlabel import InputError
 from seqlabel.cells.registry import find_cell
 from seqlabel.cli import main
 from seqlabel.config.settings import Settings
@@ -21,6 +21,7 @@ from seqlabel.nn.arrays import Tokens
 from seqlabel.nn.blueprint import Blueprint
 from seqlabel.nn.compiling import random_key
 from seqlabel.nn.engines import engine_name
+from seqlabel.prediction.lanes import Lanes
 from seqlabel.runs import files
 from seqlabel.training import learner
 from seqlabel.training.cluster import SLURM_VARIABLES
@@ -101,14 +102,43 @@ def test_two_cores_that_share_out_the_words_train_like_one(tmp_path):
         np.testing.assert_allclose(helpers.weights(tmp_path / "two")[name], expected, atol=1e-4, err_msg=name)
 
 
-@pytest.mark.parametrize(
-    ("cores", "asked", "made"), [(2, None, 2), (2, 1, 1), (8, None, 1), (8, 4, 4), (2, 4, 2)]
-)
-def test_the_command_line_makes_devices_of_cores(cores, asked, made, monkeypatch):
-    monkeypatch.delenv("JAX_NUM_CPU_DEVICES")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)), raising=False)
-    process.split_cpu(asked)
-    assert os.environ["JAX_NUM_CPU_DEVICES"] == str(made)
+@pytest.fixture
+def cores(monkeypatch):
+    """cores(n) is a machine with n cores, on which nobody has told JAX how many devices to make."""
+    monkeypatch.setattr(type(jax.config), "jax_num_cpu_devices", -1)
+    return lambda count: monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(count), raising=False)
+
+
+@pytest.mark.parametrize(("count", "asked", "made"), [(2, None, 2), (2, 1, 1), (8, None, 1), (8, 4, 4)])
+def test_cores_become_devices_that_the_process_does_not_see(count, asked, made, cores):
+    cores(count)
+    assert len(Devices(ClusterSettings(devices=asked)).all) == made
+    assert jax.device_count() == 1
+    with pytest.raises(InputError, match=f"more than the {count} "):
+        Devices(ClusterSettings(devices=count + 1))
+
+
+def test_two_cores_go_on_from_one_in_python(cores, tmp_path):
+    with at_step(1, send(signal.SIGTERM)), pytest.raises(StoppedError):
+        helpers.train(tmp_path, blend=True)
+    helpers.finished()
+    cores(2)
+    with at_step(8, send(signal.SIGTERM)), pytest.raises(StoppedError):
+        helpers.resume(tmp_path)
+    helpers.resume(tmp_path)
+    assert_like_one_device(tmp_path)
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_cores_that_share_out_many_texts_predict_as_one_does(count, cores, reviews):
+    model, texts = seqlabel.load(helpers.finished()), [*reviews(1_500)[0], "", "great " * 15]
+    expected = np.concatenate(
+        [model.embed(texts[start : start + 500]) for start in range(0, len(texts), 500)]
+    )
+    cores(count)
+    with mock.patch.object(Lanes, "run", autospec=True, side_effect=Lanes.run) as run:
+        np.testing.assert_allclose(model.embed(texts), expected, atol=1e-5)
+    assert run.call_args.args[0].mesh.size == count // 2 * 2
 
 
 def test_two_processes_stop_together_and_resume_under_slurm(tmp_path):

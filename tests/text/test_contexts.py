@@ -1,0 +1,59 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import seqlabel
+from seqlabel.text import contexts
+from seqlabel.text.encoded import Encoded
+
+
+def encoded(texts):
+    lengths = np.array([len(text) for text in texts])
+    return Encoded(
+        np.array([i for text in texts for i in text], np.uint16), np.cumsum([0, *lengths]), lengths
+    )
+
+
+def test_the_vectors_have_the_angles_of_a_dense_svd_of_counted_pairs():
+    random = np.random.default_rng(0)
+    texts = [random.integers(2, 12, random.integers(9)).tolist() for _ in range(40)]
+    near = Counter(
+        (text[i], text[j])
+        for text in texts
+        for i in range(len(text))
+        for j in range(len(text))
+        if 0 < abs(i - j) < 3
+    )
+    counts = np.array([[near[a, b] for b in range(2, 12)] for a in range(2, 12)])
+    chance = counts.sum(0) ** 0.75 / (counts.sum(0) ** 0.75).sum()
+    left, strengths, _ = np.linalg.svd(np.log(np.maximum(counts / counts.sum(1)[:, None] / chance, 1)))
+    expected = (left * np.sqrt(strengths))[:, 1:5]
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+
+    vectors = contexts.context_vectors(encoded(texts), rows=14, width=4, window=2)
+    np.testing.assert_allclose(vectors[2:12] @ vectors[2:12].T, expected @ expected.T / 4, atol=1e-4)
+    assert not vectors[[0, 1, 12, 13]].any()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("texts", [[[2]], [[2], [3], []], [[2, 2, 2]], [[2, 3], [4]], [[2, 3] * 9]])
+def test_texts_with_hardly_a_pair_give_finite_vectors(texts):
+    vectors = contexts.context_vectors(encoded(texts), rows=5, width=8, window=4)
+    assert vectors.shape == (5, 8) and np.isfinite(vectors).all() and not vectors[4].any()
+
+
+def test_a_large_corpus_is_sampled_from_end_to_end(monkeypatch):
+    monkeypatch.setattr(contexts, "MAX_TOKENS", 100)
+    words, counts = contexts._neighbours(encoded([[2 + row // 50, 9] for row in range(200)]), window=1)
+    assert words.tolist() == [2, 3, 4, 5, 9] and 50 < counts.sum() <= 100
+
+
+def test_a_word_starts_near_the_one_that_shares_its_contexts(tiny):
+    topics = [("cat dog", "feed my furry {} today"), ("car van", "drive that rusty {} away")]
+    texts = [frame.format(word) for words, frame in topics for word in words.split()] * 10
+    still = tiny | {"context": 2, "learning_rate": 1e-6, "epochs": 1}
+    (member,) = seqlabel.fit(texts, [0, 1] * 20, verbose=False, **still).members
+    table = np.asarray(member.weights["embedding.table"])[member.tokenizer.first_id :]
+    cat, dog, car = (table[member.tokenizer.vocabulary.index(word)] for word in ("cat", "dog", "car"))
+    assert np.linalg.norm(cat - dog) < np.linalg.norm(cat - car) / 3
