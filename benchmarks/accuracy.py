@@ -4,6 +4,7 @@
 
 DATA holds suite/NAME/{train,test}.jsonl and goemotions/{train,dev,test}.tsv. Every result is kept in FOLDER
 and not made again, so the table can be filled set by set. Use a new FOLDER after changing seqlabel.
+The seconds are those of each set's first seed, which runs alone and compiles everything anew.
 """
 
 import argparse
@@ -14,12 +15,14 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -34,7 +37,7 @@ SUITE = ("imdb", "polarity", "sentences", "amazon", "banking77", "trec", "sms", 
 EMOTIONS = "goemotions"
 EMOTION_FLAGS = ("--no-header", "--text-column", "1", "--label-column", "2", "--label-separator", ",")
 MEMBERS = ("network", "linear", "blend")
-HEADINGS = ("Majority", "fastText", "SVM", "Network", "Linear", "Blend", "CPU seconds")
+HEADINGS = ("Majority", "fastText", "SVM", "Network", "Linear", "Blend", "Seconds")
 LEVEL = 0.05
 
 
@@ -48,10 +51,12 @@ def kept(path: Path, make: Callable[[], Any]) -> Any:
     return json.loads(path.read_text())
 
 
-def run_module(python: str, *arguments: object) -> Any:
+def run_module(python: str, *arguments: object, **environment: str) -> Any:
     """The JSON that `python -m` prints."""
     command = [python, "-m", *map(str, arguments)]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, check=False
+    )
     if done.returncode:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
     return json.loads(done.stdout)
@@ -70,9 +75,12 @@ def train(run: Path, seed: int, *arguments: object) -> Record:
     def make() -> Record:
         shutil.rmtree(run, ignore_errors=True)  # a resumed run's time would be too short
         flags = "--blend", "--seed", seed, "--out", run, "--json"
-        before = sum(os.times()[2:4])  # of finished children
-        summary = run_module(sys.executable, "seqlabel", "train", *arguments, *flags)
-        return summary | {"cpu_seconds": sum(os.times()[2:4]) - before}
+        with TemporaryDirectory() as cache:
+            started = time.perf_counter()
+            summary = run_module(
+                sys.executable, "seqlabel", "train", *arguments, *flags, JAX_COMPILATION_CACHE_DIR=cache
+            )
+            return summary | {"process_seconds": time.perf_counter() - started}
 
     return kept(run.with_name(f"{run.name}.json"), make)
 
@@ -103,7 +111,7 @@ def figures(truth: list[str], fasttext: list[str] | None, svm: list[str], runs: 
     majority = [Counter(truth).most_common(1)[0][0]] * len(truth)
     simple = [np.mean(np.array(found) == truth) if found else np.nan for found in (majority, fasttext, svm)]
     ours = [member_mean(runs, member, "accuracy") for member in MEMBERS]
-    return [*(100 * float(share) for share in simple + ours), fmean(run["cpu_seconds"] for run in runs)]
+    return [*(100 * float(share) for share in simple + ours), runs[0]["process_seconds"]]
 
 
 def member_mean(runs: list[Record], member: str, score: str) -> float:
@@ -133,7 +141,8 @@ def print_suite(data: Path, results: dict[tuple[str, str], list[Any]]) -> None:
             plain.append(numbers)
             print(line(name, len(runs), numbers, verdict))
         else:
-            with_vectors.append(line(f"{name}, pretrained vectors", len(runs), numbers, verdict))
+            untimed = [*numbers[:-1], np.nan]  # it shares the machine with other jobs
+            with_vectors.append(line(f"{name}, pretrained vectors", len(runs), untimed, verdict))
     print(line(f"mean of {len(plain)}", "", np.mean(plain, axis=0)), *with_vectors, sep="\n")
     print("\nTest accuracy in percent. p is from a one-sided paired t test over the test rows.\n")
 
@@ -167,7 +176,6 @@ def claim(shares: Any) -> None:
     """Hold this worker, and what it starts, to one share of the cores."""
     if cores := shares.get():
         os.sched_setaffinity(0, cores)
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # workers and trainings may share one GPU
 
 
 def main() -> None:
@@ -192,12 +200,16 @@ def main() -> None:
         flags.error("--vectors needs imdb among --sets")
     given.out.mkdir(parents=True, exist_ok=True)
 
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # workers and trainings may share one GPU
+    planned = plan(given)
+    for name in set(given.sets) - {EMOTIONS}:
+        planned[name, "runs"][0]()  # on all the cores; the pool then finds its result
     context = multiprocessing.get_context("spawn")
     shares = context.Queue()
     for share in np.array_split(cores, given.jobs):
         shares.put(share.tolist())
     with ProcessPoolExecutor(given.jobs, context, claim, (shares,)) as pool:
-        started = {key: [pool.submit(job) for job in jobs] for key, jobs in plan(given).items()}
+        started = {key: [pool.submit(job) for job in jobs] for key, jobs in planned.items()}
         try:
             results = {key: [future.result() for future in futures] for key, futures in started.items()}
         finally:

@@ -59,15 +59,16 @@ def _for_size(size: Size) -> dict[str, Any]:
     megabytes = size.rows * size.text_bytes / 1e6
     values: dict[str, Any] = {
         "batch_size": next((batch for rows, batch in BATCH_BELOW_ROWS.items() if size.rows < rows), 256),
-        "epochs": max(2, int(20 / max(megabytes, 1) ** 0.3)),
+        "epochs": max(2, int(20 / max(megabytes, 1) ** 0.25)),
         "validation_fraction": min(0.1, 20_000 / size.rows),
     }
     if size.rows < 1_000:
         values |= {"min_count": 1, "patience": 6}
     if size.text_bytes > 250:
-        values |= {"embedding": 64, "hidden": 64, "pooling": "mean" if size.rows < 10_000 else "max"}
+        values |= {"embedding": 64, "hidden": 64, "pooling": "mean-max"}
+        values |= {"learning_rate": 5e-3, "adversarial": 0.03}
     if megabytes > 100:
         values |= {"char_ngrams": 0, "adversarial": 0.0, "vector_dropout": 0.1}
     if size.multi_label:
-        values |= {"label_smoothing": 0.0, "monitor": "loss"}
+        values |= {"label_smoothing": 0.0}
     return values

@@ -73,10 +73,8 @@ def _idle(settings: Settings) -> Iterator[tuple[list[str], str]]:
         yield ["ngrams"], "without --network bag"
     if not settings.text.vectors:
         yield ["freeze_vectors"], "without --vectors"
-    else:
-        yield ["context"], "with --vectors"
     if model.freeze_vectors:
-        yield ["embedding_rate"], "with --freeze-vectors"
+        yield ["context", "embedding_rate"], "with --freeze-vectors"
     if not model.convolution:
         yield ["convolution_width"], "without --convolution"
     if step.optimizer != "adamw":

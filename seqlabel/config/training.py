@@ -43,12 +43,12 @@ class TrainingSettings:
     )
     seed: Whole = setting(0, "Seed of the initial weights, the order of batches and the dropout.")
     context: Annotated[int, Meta(ge=0, le=20)] = setting(
-        4, "Start each word's vector from the words this near it in the training texts; 0 starts at random."
+        2, "Start each word's vector from the words this near it in the training texts; 0 starts at random."
     )
     epochs: Count = setting(20, "Most passes over the training data.")
     batch_size: Count = setting(32, "Texts in one step, over all devices.")
     monitor: Literal["accuracy", "loss", "macro_f1", "auc"] = setting(
-        "accuracy", "The validation score that picks the best epoch."
+        "loss", "The validation score that picks the best epoch."
     )
     patience: Whole = setting(3, "Stop after this many epochs without a gain; 0 never stops early.")
     min_delta: Amount = setting(0.0, "The smallest gain that counts for --patience.")

@@ -41,17 +41,18 @@ def by_hand(name, w, gradients, rate=0.1, b1=0.9, b2=0.98, decay=0.5):
 def test_optimizers_follow_their_equations(name):
     # Gradients this small show on which side of the root epsilon stands.
     start, *gradients = np.random.default_rng(0).normal(size=(4, 2, 2)).astype("f4") * 1e-5
-    settings = StepSettings(name, 0.1, "constant", 0, 0.9, 0.98, 0.5, clip=0, sparse_updates=False)
-    optimizer, weights = make_optimizer(settings, 3), {"w": start}
+    settings = StepSettings(name, 0.1, embedding_rate=0.25, weight_decay=0.5, clip=0, sparse_updates=False)
+    optimizer, weights = make_optimizer(settings, 3), {"w": start, "embedding.table": start}
     state = optimizer.init(weights)
     for gradient in gradients:
-        updates, state = jax.jit(optimizer.update)({"w": gradient}, state, weights)
+        updates, state = jax.jit(optimizer.update)(dict.fromkeys(weights, gradient), state, weights)
         weights = optax.apply_updates(weights, updates)
     np.testing.assert_allclose(weights["w"], by_hand(name, start, gradients), rtol=1e-4)
+    np.testing.assert_allclose(weights["embedding.table"], by_hand(name, start, gradients, 0.025), rtol=1e-4)
 
 
 def test_clipping_bounds_the_whole_gradient():
-    optimizer = make_optimizer(StepSettings("sgd", 1.0, "constant", 0, momentum=0, clip=1), 1)
+    optimizer = make_optimizer(StepSettings("sgd", 1.0, momentum=0, clip=1), 1)
     gradient = {"a": jnp.array([3.0]), "b": jnp.array([4.0])}
     updates, _ = optimizer.update(gradient, optimizer.init(gradient))
     assert [float(updates[name][0]) for name in "ab"] == pytest.approx([-0.6, -0.8])
