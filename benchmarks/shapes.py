@@ -82,6 +82,18 @@ DEFAULT_MODEL = Shape(
     averaging=0.998,
 )
 
+# One model, pushed to an extreme in each direction in turn.
+_MIDDLE = Shape("", vocabulary=20_000, embedding=128, cell="lstm", hidden=128, batch=64, length=100)
+EXTREMES = by_name(
+    replace(_MIDDLE, name="width-32", embedding=32, hidden=32),
+    replace(_MIDDLE, name="width-512", embedding=512, hidden=512),
+    replace(_MIDDLE, name="batch-1", batch=1),
+    replace(_MIDDLE, name="batch-2048", batch=2048),
+    replace(_MIDDLE, name="vocabulary-100000", vocabulary=100_000),
+    replace(_MIDDLE, name="bytes-4096", vocabulary=258, embedding=32, batch=16, length=4096),
+    replace(_MIDDLE, name="bidirectional", bidirectional=True, pooling="max"),
+)
+
 # The cells that both seqlabel and torchrecurrent have.
 CELLS = by_name(
     *(

@@ -6,13 +6,14 @@ import numpy as np
 
 from benchmarks import harness
 from benchmarks.results import Results, markdown
-from benchmarks.shapes import CELLS, DEFAULT_MODEL, STEPS, Shape, by_name
+from benchmarks.shapes import CELLS, DEFAULT_MODEL, EXTREMES, STEPS, Shape, by_name
 from benchmarks.systems.peer import Batch
 
-SHAPES = STEPS | by_name(DEFAULT_MODEL) | CELLS
+SHAPES = STEPS | by_name(DEFAULT_MODEL) | EXTREMES | CELLS
 MEANS = {
     "geometric mean, one layer": ["lstm", "gru", "elman"],
     "geometric mean, five shapes": list(STEPS),
+    "geometric mean, extremes": list(EXTREMES),
     "geometric mean, cells": list(CELLS),
 }
 BLOCKS = {"elman": 1, "indrnn": 1, "mgu": 2, "ligru": 2, "gru": 3, "lstm": 4, "peephole-lstm": 4}
@@ -47,6 +48,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=8, help="different batches in a round")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(STEPS))
+    which.add_argument("--extremes", action="store_const", const=list(EXTREMES), dest="shapes")
     which.add_argument("--cells", nargs="*", choices=CELLS, help="the cells that torchrecurrent also has")
     flags = parser.parse_args()
 

@@ -64,9 +64,9 @@ def tuned_scan(
 ) -> tuple[Outputs, State]:
     """`complete` turns the `xw` of `x.table` into that of all words, where a device holds only some."""
     time, batch = update.shape[:2]
-    large = (
-        batch * jax.eval_shape(cell.project, x.table if isinstance(x, Lookup) else x).shape[-1] >= LARGE_STEP
-    )
+    width = jax.eval_shape(cell.project, x.table if isinstance(x, Lookup) else x).shape[-1]
+    # With few texts for so wide a cell, summing the weights' gradients at every step would cost the most.
+    large = batch * width >= LARGE_STEP and 2 * batch >= cell.hidden
     steps = RECOMPUTED_CHUNK if recompute else 1 if large else CHUNK
 
     def split(array: Any) -> Array:

@@ -14,11 +14,13 @@ from seqlabel.nn.blueprint import TABLE, Weights
 from seqlabel.nn.compiling import GENERATOR, compiled, random_key
 from seqlabel.training.devices import Devices, local
 from seqlabel.training.loss import Batch
-from seqlabel.training.sparse import LastUse, sparse_step
+from seqlabel.training.sparse import LastUse, map_tables, sparse_step
 from seqlabel.training.step import Step, TrainState, no_totals
 
 # Steps in one call of the device. A call pays for its dispatch and, on a CPU, for mapping its buffers anew.
 STACK = 8
+# A step that sweeps the whole embedding table leaves each device only its share of the rows to update.
+SHARED_OUT = jax.P("batch")
 
 
 class Stack(NamedTuple):
@@ -100,13 +102,25 @@ def step_program(
 ) -> tuple[TrainState, LastUse | None]:
     key = jax.random.wrap_key_data(key, impl=GENERATOR)
 
-    def take_step(number: jax.Array, carry: PyTree) -> PyTree:
-        batch = jax.tree.map(lambda stacked: stacked[number], stack.batches)
-        if last_use is None:
-            return step(carry[0], frozen, batch, key), None
-        return sparse_step(step, carry[0], carry[1], frozen, batch, key)
+    def batch(number: jax.Array) -> Batch:
+        return jax.tree.map(lambda stacked: stacked[number], stack.batches)
 
-    return jax.lax.fori_loop(0, stack.size, take_step, (state, last_use))
+    def take_sparse_step(number: jax.Array, carry: PyTree) -> PyTree:
+        return sparse_step(step, carry[0], carry[1], frozen, batch(number), key)
+
+    def take_step(number: jax.Array, state: TrainState) -> TrainState:
+        return _with_tables(SHARED_OUT, step(state, frozen, batch(number), key))
+
+    if last_use is not None:
+        return jax.lax.fori_loop(0, stack.size, take_sparse_step, (state, last_use))
+    state = jax.lax.fori_loop(0, stack.size, take_step, _with_tables(SHARED_OUT, state))
+    return _with_tables(jax.P(), state), None
+
+
+def _with_tables(parts: jax.P, state: TrainState) -> TrainState:
+    if jax.sharding.get_abstract_mesh().empty:
+        return state
+    return map_tables(lambda table: jax.lax.with_sharding_constraint(table, parts), state)
 
 
 train_steps = compiled(step_program, static_argnums=0, donate_argnums=(1, 2))

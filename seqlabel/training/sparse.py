@@ -20,15 +20,15 @@ def sparse_step(
     step: Step, state: TrainState, last_use: LastUse, frozen: Weights, batch: Batch, key: PRNGKeyArray
 ) -> tuple[TrainState, LastUse]:
     rows = batch.table_rows  # filled up with the padding's row, whose gradient is zero
-    small = _map_tables(lambda table: table[rows], state)
+    small = map_tables(lambda table: table[rows], state)
     missed_decay = step.settings.beta2 ** (state.steps - last_use[rows])[:, None]
-    small = small._replace(optimizer=_map_tables(lambda mean: mean * missed_decay, small.optimizer))
+    small = small._replace(optimizer=map_tables(lambda mean: mean * missed_decay, small.optimizer))
     small = step(small, frozen, batch, key)
-    state = _map_tables(lambda new, table: table.at[rows].set(new), small, state)
+    state = map_tables(lambda new, table: table.at[rows].set(new), small, state)
     return state, last_use.at[rows].set(state.steps)
 
 
-def _map_tables(function: Callable[..., Array], tree: PyTree, *others: PyTree) -> PyTree:
+def map_tables(function: Callable[..., Array], tree: PyTree, *others: PyTree) -> PyTree:
     """`tree` with `function` applied to the embedding table and to the optimizer's arrays for it."""
 
     def apply(path: tuple[object, ...], leaf: Array, *rest: Array) -> Array:
