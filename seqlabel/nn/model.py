@@ -26,12 +26,17 @@ class Embedding(nnx.Module):
         )
 
     def __call__(self, tokens: Tokens) -> Lookup:
+        def add_ngram(vectors: Array, ngram: tuple[Array, Array]) -> tuple[Array, None]:
+            rows, shares = ngram
+            return vectors + shares[:, None] * self.table[rows], None
+
         vectors = self.table[tokens.words[:, 0]]
         if tokens.words.shape[1] > 1:
             used = tokens.words[:, 1:] > 0
             # Dividing by the root keeps the n-grams' sum about as long as one row, however many they are.
             shares = used / jnp.sqrt(jnp.maximum(used.sum(axis=1, keepdims=True), 1))
-            vectors += jnp.einsum("wp,wpe->we", shares, self.table[tokens.words[:, 1:]])
+            # One n-gram of each word at a time: all at once would not stay in the cache.
+            vectors, _ = jax.lax.scan(add_ngram, vectors, (tokens.words[:, 1:].T, shares.T))
         return Lookup(vectors, tokens.ids)
 
 

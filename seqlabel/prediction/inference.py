@@ -33,7 +33,7 @@ def run_network(
     def collect(leave: int) -> None:
         while len(pending) > leave:
             rows, outputs = pending.popleft()
-            results[rows] = np.asarray(outputs)[: len(rows)]
+            results[rows] = np.asarray(outputs).reshape(-1, results.shape[1])[: len(rows)]
 
     vocabulary = blueprint.vocabulary if texts.pieces is None else math.inf
     lanes = None

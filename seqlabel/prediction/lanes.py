@@ -15,7 +15,7 @@ from seqlabel.nn.cores import devices_up_to
 
 MAX_LANES = 8  # each works out the batch's words for itself, so more would mostly cost memory
 
-Results = Float[Array, "batch _"]
+Results = Float[Array, "*batch _"]
 
 
 class Lanes(NamedTuple):
@@ -33,7 +33,7 @@ class Lanes(NamedTuple):
         return Lanes(mesh, jax.device_put(jax.device_get(weights), NamedSharding(mesh, jax.P())))
 
     def run(self, function: Callable[..., Results], fixed: tuple[Hashable, ...], tokens: Tokens) -> Results:
-        """What `function(*fixed, weights, tokens)` gives."""
+        """What `function(*fixed, weights, tokens)` gives, with the batch as (turn, lane)."""
         return _run(function, fixed, self.mesh, self.weights, tokens)
 
 
@@ -53,4 +53,4 @@ def _run(
     run_lanes = jax.shard_map(run_lane, mesh=mesh, in_specs=parts, out_specs=by_lane, check_vma=False)
     # The texts are sorted by length. Lanes that take them in turn finish together.
     ids, lengths = (array.reshape(*array.shape[:-1], -1, mesh.size) for array in (tokens.ids, tokens.lengths))
-    return run_lanes(weights, tokens.words, ids, lengths).reshape(len(tokens.lengths), -1)
+    return run_lanes(weights, tokens.words, ids, lengths)
