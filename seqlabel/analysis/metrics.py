@@ -16,7 +16,7 @@ from seqlabel.errors import InputError
 
 Probabilities = Float[np.ndarray, "rows classes"]
 Targets = Int[np.ndarray, " rows"] | Bool[np.ndarray, "rows classes"]
-Thresholds = Float[np.ndarray, " classes"] | Sequence[float] | None
+Thresholds = Float[np.ndarray, "*rows classes"] | Sequence[float] | None
 Groups = Mapping[str, ranking.Mask]
 
 PROBABILITY_FLOOR = 1e-12  # keeps the loss of a certain mistake finite

@@ -48,7 +48,9 @@ def findings(
     found = {
         "curves": _curves(targets, probabilities) | {"reliability": np.round([confidence, observed], 4)},
         "confusion": scores["confusion"] and _confusion(np.array(scores["confusion"]), classes),
-        "thresholds": thresholds if thresholds is None else dict(zip(classes, thresholds, strict=True)),
+        "thresholds": None
+        if thresholds is None
+        else dict(zip(classes, np.atleast_2d(thresholds).mean(axis=0), strict=True)),
         "mistakes": mistakes,
     }
     if len(classes) > MATRIX_CLASSES:

@@ -14,6 +14,7 @@ from seqlabel.cells.base import Cell, LinearCell, State
 from seqlabel.cells.registry import find_cell
 from seqlabel.cells.shapes import LEADING_AXES, blame, check_shapes, fault
 from seqlabel.nn.arrays import Lookup, spell_out
+from seqlabel.nn.compiling import quick_jit, random_key
 from seqlabel.nn.engines import Engine
 from seqlabel.nn.parallel import parallel_scan
 from seqlabel.nn.scan import scan
@@ -61,15 +62,6 @@ def check_cell(cell: str | type[Cell], inputs: int = 5, hidden: int = 8) -> list
             with blame(kind, f"fails the check {name!r}", ""):
                 check(trial)
     return ["shapes and dtypes", *checks]
-
-
-def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.jit` for a program that is run on tiny arrays, so that compiling is all that takes time."""
-    options = {"xla_backend_optimization_level": 0}
-    if jax.__version_info__ < (0, 11):  # XLA's older code generator takes half as long; it is gone in 0.12
-        options["xla_cpu_use_fusion_emitters"] = False
-    compiled = jax.jit(function, compiler_options=options)
-    return lambda *arguments: jax.device_get(compiled(*arguments))
 
 
 def _runner(
@@ -125,7 +117,7 @@ class _Trial:
             return cell, cell.initial_state(len(LENGTHS))
 
         self.kind, self.random = kind, np.random.default_rng(0)
-        cell, state = quick_jit(lambda: create(jax.random.key(0, impl="unsafe_rbg")))()
+        cell, state = quick_jit(lambda: create(random_key(0)))()
         table, mask = self._noise(WORDS, inputs), np.arange(TIME)[:, None] < LENGTHS
         pulls = self._noise(*mask.shape, hidden), self._noise(len(LENGTHS), hidden)
         self.fresh = Case(cell, table, self._ids(), mask, state, *pulls)

@@ -24,6 +24,15 @@ def compiled(function: Callable[..., Any], split: bool = False, **options: Any) 
     return jax.jit(function, compiler_options=flags, **options)
 
 
+def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` for a program that is run on tiny arrays, so that compiling is all that takes time."""
+    options = {"xla_backend_optimization_level": 0}
+    if jax.__version_info__ < (0, 11):  # XLA's older code generator takes half as long; it is gone in 0.12
+        options["xla_cpu_use_fusion_emitters"] = False
+    program = jax.jit(function, compiler_options=options)
+    return lambda *arguments: jax.device_get(program(*arguments))
+
+
 def random_key(seed: int) -> jax.Array:
     """A key of XLA's own generator, which compiles and draws much faster than JAX's default."""
     return jax.random.key(seed, impl=GENERATOR)

@@ -80,8 +80,8 @@ class Devices:
 
 
 def local(tree: PyTree) -> PyTree:
-    """This process's first copy of replicated arrays."""
-    return jax.tree.map(lambda array: array.addressable_data(0), tree)
+    """This process's first copy of replicated arrays, on JAX's own first device."""
+    return jax.device_put(jax.tree.map(lambda array: array.addressable_data(0), tree), jax.local_devices()[0])
 
 
 def _place(array: np.ndarray, sharding: jax.sharding.Sharding) -> jax.Array:

@@ -3,14 +3,14 @@
 import io
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from seqlabel.analysis import metrics, report
 from seqlabel.analysis.lengths import accuracy_by_length
-from seqlabel.analysis.metrics import Probabilities
+from seqlabel.analysis.metrics import Probabilities, Thresholds
 from seqlabel.analysis.predictions import write_predictions
 from seqlabel.config.tasks import is_task
 from seqlabel.data.corpus import Corpus
@@ -19,17 +19,23 @@ from seqlabel.prediction.classifier import Classifier
 from seqlabel.prediction.scoring import groups_of, targets_of
 from seqlabel.training.parts import Fold, Parts
 
-ByMember = dict[str, Probabilities]  # of "network", and perhaps "linear" and "blend"; the last is the answer
+
+class Answers(NamedTuple):
+    probabilities: Probabilities
+    thresholds: Thresholds
+
+
+ByMember = dict[str, Answers]  # of "network", and perhaps "linear" and "blend"; the last is the answer
 Predicted = dict[str, tuple[Corpus, ByMember]]  # by part
 
 
 def predict_parts(model: Classifier, parts: Parts, folds: list[Fold]) -> Predicted:
     if len(folds) == 1:
-        predicted = {"validation": (folds[0].validation, model.all_probabilities(folds[0].validation))}
+        predicted = {"validation": (folds[0].validation, _answers(model, folds[0].validation))}
     else:
         predicted = {"out-of-fold": (parts["train"], _out_of_fold(model, parts["train"], folds))}
     if "test" in parts:
-        predicted["test"] = parts["test"], model.all_probabilities(parts["test"])
+        predicted["test"] = parts["test"], _answers(model, parts["test"])
     return predicted
 
 
@@ -39,12 +45,12 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
     members: dict[str, dict[str, Any]] = {}
     for part, (corpus, by_member) in predicted.items():
         targets, groups = targets_of(corpus, record), groups_of(corpus, settings.reading.group_column)
-        *_, answer = by_member.values()
+        *_, (answer, thresholds) = by_member.values()
         found[part] = report.findings(
             targets,
             answer,
             record.classes,
-            thresholds=model.thresholds(),
+            thresholds=thresholds,
             groups=groups,
             fetch_texts=partial(_texts, corpus) if settings.training.report else None,
             explain=model.explain,
@@ -54,7 +60,7 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
             found[part]["by_length"] = accuracy_by_length(targets, answer, lengths)
         if settings.training.blend:
             for name, own in by_member.items():
-                scores = metrics.score(targets, own, record.classes, thresholds=model.thresholds(name))
+                scores = metrics.score(targets, own.probabilities, record.classes, thresholds=own.thresholds)
                 members.setdefault(name, {})[part] = scores | {"confusion": None}
     tunings = [member.tuning for member in model.members]
     return {
@@ -78,20 +84,32 @@ def out_of_fold_csv(model: Classifier, predicted: Predicted) -> bytes:
     labels = [label if isinstance(label, str) else ";".join(label) for label in corpus.labels or []]
     own = pl.DataFrame({"row": np.arange(1, len(corpus) + 1).astype(str), "true_label": labels})
     ids = own.hstack([column for column in corpus.columns if column.name not in own.columns])
-    chunks, stream = [(list(by_member.values())[-1], ids)], io.BytesIO()
-    write_predictions(stream, chunks, model.record.classes, format="csv", thresholds=model.thresholds())
+    *_, (answer, thresholds) = by_member.values()
+    stream = io.BytesIO()
+    write_predictions(stream, [(answer, ids)], model.record.classes, format="csv", thresholds=thresholds)
     return stream.getvalue()
 
 
+def _answers(model: Classifier, texts: Corpus) -> ByMember:
+    found = model.all_probabilities(texts)
+    return {name: Answers(found[name], model.thresholds(name)) for name in found}
+
+
 def _out_of_fold(model: Classifier, train: Corpus, folds: list[Fold]) -> ByMember:
-    """Each row's probabilities from the fold that didn't see it."""
-    merged: ByMember = {}
-    for member, fold in zip(model.members, folds, strict=True):
-        assert fold.held_out is not None
-        for name, probabilities in member.probabilities(member.logits(train.take(fold.held_out))).items():
-            every_row = merged.setdefault(name, np.empty((len(train), len(model.classes))))
-            every_row[fold.held_out] = probabilities
-    return merged
+    """Each row's probabilities and thresholds from the fold that didn't see it."""
+    held_out = [fold.held_out for fold in folds if fold.held_out is not None]
+    by_fold = [
+        _answers(Classifier(model.record, [member]), train.take(rows))
+        for member, rows in zip(model.members, held_out, strict=True)
+    ]
+    order, sizes = np.argsort(np.concatenate(held_out)), [len(rows) for rows in held_out]
+
+    def merged(name: str) -> Answers:
+        probabilities, thresholds = zip(*(answers[name] for answers in by_fold), strict=True)
+        by_row = np.repeat(thresholds, sizes, axis=0)[order] if model.record.multi_label else None
+        return Answers(np.concatenate(probabilities)[order], by_row)
+
+    return {name: merged(name) for name in by_fold[0]}
 
 
 def _texts(corpus: Corpus, rows: np.ndarray) -> list[str]:

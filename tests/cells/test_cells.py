@@ -6,7 +6,7 @@ from flax import nnx
 
 from seqlabel.cells.registry import CELLS, cell_name, find_cell
 from seqlabel.errors import InputError
-from seqlabel.lab.check import quick_jit
+from seqlabel.nn.compiling import quick_jit
 from seqlabel.nn.scan import scan
 
 WITHOUT_RECURRENT_MATRIX = {"indrnn", "sru", "mingru", "minlstm", "lru", "rg-lru"}

@@ -11,7 +11,7 @@ from flax import nnx
 from numpy import tanh
 
 from seqlabel.cells.registry import CELLS
-from seqlabel.lab.check import quick_jit
+from seqlabel.nn.compiling import quick_jit
 from seqlabel.nn.scan import scan
 
 HIDDEN = 4

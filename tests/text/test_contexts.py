@@ -57,3 +57,17 @@ def test_a_word_starts_near_the_one_that_shares_its_contexts(tiny):
     table = np.asarray(member.weights["embedding.table"])[member.tokenizer.first_id :]
     cat, dog, car = (table[member.tokenizer.vocabulary.index(word)] for word in ("cat", "dog", "car"))
     assert np.linalg.norm(cat - dog) < np.linalg.norm(cat - car) / 3
+
+
+def test_pretrained_vectors_of_any_size_are_mixed_in_alike(reviews, tiny, tmp_path):
+    def first_table(size, **changes):
+        (tmp_path / "v.txt").write_text(f"great {size} {-size}\ndull {-size} {size}\n")
+        still = tiny | {"context": 2, "embedding": 2, "learning_rate": 1e-7, "epochs": 1} | changes
+        (member,) = seqlabel.fit(*reviews(), verbose=False, **still).members
+        ids = member.tokenizer.encode(seqlabel.Corpus.of(["great dull film"]).chunks()).ids
+        return np.asarray(member.weights["embedding.table"])[ids]
+
+    alone = first_table(1)
+    expected = [alone[0] / 3 + [1 / 6, -1 / 6], alone[1] / 3 + [-1 / 6, 1 / 6], alone[2]]
+    for size in 0.02, 5:
+        np.testing.assert_allclose(first_table(size, vectors=tmp_path / "v.txt"), expected, atol=1e-4)

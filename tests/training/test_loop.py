@@ -156,6 +156,22 @@ def test_folds_predict_each_row_unseen_and_new_texts_by_their_mean(reviews, tiny
     assert model.summary["validation"]["accuracy"] == right > 0.8
 
 
+def test_out_of_fold_labels_are_cut_at_the_thresholds_of_their_own_fold(reviews, tiny, tmp_path):
+    texts, labels = reviews(150)
+    random = np.random.default_rng(0)
+    labels = [[label, "odd"] if random.random() < 0.4 else [label] for label in labels]
+    model = seqlabel.fit(texts, labels, folds=3, out=tmp_path, **tiny)
+    alone = [seqlabel.Classifier(model.record, [member]) for member in model.members]
+    with (tmp_path / "out_of_fold.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    odd = np.array([float(row["odd"]) for row in rows])
+    folds = np.argmin([abs(one.predict_proba(texts)[:, 2] - odd) for one in alone], axis=0)
+    own = odd >= np.array([one.thresholds()[2] for one in alone])[folds]
+    assert ["odd" in row["label"] for row in rows] == own.tolist() != (odd >= model.thresholds()[2]).tolist()
+    right = np.mean([row["label"] == row["true_label"].replace(";", ",") for row in rows])
+    assert model.summary["validation"]["accuracy"] == pytest.approx(right)
+
+
 def test_tensorboard_gets_each_epoch(reviews, tiny, tmp_path):
     from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
     from tensorboard.compat.proto.event_pb2 import Event
