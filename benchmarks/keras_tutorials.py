@@ -3,8 +3,6 @@
 --splits takes an .npz for each fold with {train,validation,test}_{ids,offsets,labels}, where text i is
 ids[offsets[i]:offsets[i + 1]]; `vocabulary`, the number of ids with the padding id 0; and for toxicity_bilstm
 `vectors`, a row per id. For polarity_ngram_mlp a text's ids are its features. splits.py writes them.
-
---imdb runs the whole imdb_lstm tutorial, from the files to the test score.
 """
 
 import json
@@ -27,18 +25,13 @@ TUTORIALS = RECIPES | by_name(
 
 def main() -> None:
     parser = harness.parser(__doc__, rounds=None)
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--splits", nargs="+", type=Path, metavar="NPZ")
-    source.add_argument("--imdb", type=Path, metavar="ACLIMDB")
+    parser.add_argument("--splits", nargs="+", type=Path, metavar="NPZ", required=True)
     parser.add_argument("--recipe", choices=TUTORIALS, default=IMDB.name)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--epochs", type=int, help="in place of the tutorial's limit")
     parser.add_argument("--patience", type=int, help="stop after this many epochs without a gain")
     parser.add_argument("--batch-size", type=int, help="in place of the tutorial's")
-    parser.add_argument("--out", type=Path, help="with --imdb: folder for the model and its tokenizer")
     flags = parser.parse_args()
-    if flags.imdb and not (flags.out and flags.epochs and flags.recipe == IMDB.name and not flags.patience):
-        parser.error("--imdb needs --out and --epochs, and takes no --recipe or --patience")
     shape = TUTORIALS[flags.recipe]
     shape = replace(shape, batch=flags.batch_size or shape.batch)
 
@@ -46,13 +39,8 @@ def main() -> None:
     for seed in flags.seeds:
         start = time.perf_counter()
         with harness.started(["tutorial"], shape, flags, seed=seed) as (worker,):
-            if flags.imdb:
-                reply = worker.call(
-                    "from_files", [(flags.imdb.absolute(), flags.epochs, flags.out.absolute())]
-                )
-            else:
-                paths = [path.absolute() for path in flags.splits]
-                reply = worker.call("from_splits", [(paths, flags.epochs, flags.patience)])
+            paths = [path.absolute() for path in flags.splits]
+            reply = worker.call("from_splits", [(paths, flags.epochs, flags.patience)])
             runs.append({"seed": seed, **reply.pop("result"), **reply})
             runs[-1]["process_seconds"] = time.perf_counter() - start
         print(runs[-1], file=sys.stderr)

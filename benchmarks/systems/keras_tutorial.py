@@ -1,5 +1,6 @@
 """The seven tutorial models as written: Keras on TensorFlow, rows padded in front, no mask, `model.fit`."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -137,9 +138,8 @@ class System:
         x = keras.utils.pad_sequences(tokenizer.texts_to_sequences(texts), self.shape.length)
         self.model = build(self.shape, self.shape.vocabulary)
         parts = (x[:validation], labels[:validation]), (x[validation:test], labels[validation:test])
+        started = time.perf_counter()
         self.fit(*parts, epochs, None)
+        epoch_seconds = (time.perf_counter() - started) / epochs
         save(self.model, list(tokenizer.word_index)[: self.shape.vocabulary - 1], self.shape.length, out)
-        return scores(self.model, self.predict(x[test:]), labels[test:]) | {
-            "epochs": epochs,
-            "rows": len(texts),
-        }
+        return scores(self.model, self.predict(x[test:]), labels[test:]) | {"epoch_seconds": epoch_seconds}
