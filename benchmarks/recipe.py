@@ -1,4 +1,4 @@
-"""Times the whole imdb_lstm recipe beside the Keras tutorial: a new process, from the files to the test score."""
+"""Times the whole imdb_lstm recipe beside the Keras tutorial, from a new process to the test score."""
 
 import json
 import os

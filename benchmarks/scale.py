@@ -59,12 +59,16 @@ def measure(name: str, *arguments: object) -> None:
 def growth(folder: Path) -> None:
     import seqlabel
 
-    print("\n| Rows | Words in a row | Seconds for the second epoch |\n|---:|---:|---:|")
-    for rows, length in (1_000, 40), (10_000, 40), (1_000, 400):
-        source = generate(folder / f"{rows}x{length}.txt", rows, length)
-        model = seqlabel.train(source, preset="plain", epochs=2, max_length=600, report=False, verbose=False)
-        assert model.results
-        print(f"| {rows:,} | {length} | {model.results['histories'][0][1]['seconds']:.2f} |", flush=True)
+    print("\n| Preset | Rows | Words in a row | Seconds for an epoch |\n|---|---:|---:|---:|")
+    # Every size fills this vocabulary, so the plain preset's model is the same for all.
+    settings = {"vocab_size": 10_000, "max_length": 600, "epochs": 4, "patience": 0, "report": False}
+    for preset in "plain", "auto":
+        for rows, length in (1_000, 40), (10_000, 40), (1_000, 400):
+            source = generate(folder / f"{rows}x{length}.txt", rows, length)
+            model = seqlabel.train(source, preset=preset, verbose=False, **settings)  # type: ignore[arg-type]
+            assert model.results
+            seconds = np.median([epoch["seconds"] for epoch in model.results["histories"][0][1:]])
+            print(f"| {preset} | {rows:,} | {length} | {seconds:.2f} |", flush=True)
 
 
 def main() -> None:
