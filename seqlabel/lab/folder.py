@@ -12,6 +12,7 @@ from seqlabel.lab.trials import Trial
 from seqlabel.runs.claims import locked
 from seqlabel.runs.files import read_json, remove, write_json, writing
 from seqlabel.runs.folder import LOCK, RunFolder
+from seqlabel.runs.record import ADDED_SETTINGS
 
 PLAN, TRIALS = "comparison.json", "trials"
 Plan = dict[str, dict[str, Any]]  # under each heading, all that must be the same for a comparison to go on
@@ -48,13 +49,13 @@ def begin(folder: Path, plan: Plan) -> None:
         write_json(folder / PLAN, plan)
         return
     old, new = read_json(folder / PLAN, Plan), msgspec.json.decode(msgspec.json.encode(plan))
+    added = {name: value for name, value in ADDED_SETTINGS.items() if name in new["settings"]}
+    old["settings"] = added | old.get("settings", {})  # an earlier release may have begun it
     for heading in new:
         for name in _differences(old.get(heading, {}), new[heading]):
             change = f"the {name} {heading} has changed"
             if heading == "settings":
-                change = (
-                    f"{name} was {old.get(heading, {}).get(name)!r} and is now {new[heading].get(name)!r}"
-                )
+                change = f"{name} was {old[heading].get(name)!r} and is now {new[heading].get(name)!r}"
             raise InputError(
                 f"{folder} holds another comparison: {change}. "
                 "Repeat that one to resume it, or choose a new --out."

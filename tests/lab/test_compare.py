@@ -108,6 +108,9 @@ def test_a_stopped_comparison_resumes(three, reviews, options, tmp_path, monkeyp
         seqlabel.compare(reviews(), tmp_path, **arguments)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.json")} == before
 
+    plan = json.loads((tmp_path / "comparison.json").read_text())
+    del plan["settings"]["context"]  # as the first release wrote it
+    (tmp_path / "comparison.json").write_text(json.dumps(plan))
     resumed = seqlabel.compare(reviews(), tmp_path, **arguments)
     assert len(started) == 7
     for name in "lstm", "elman":
