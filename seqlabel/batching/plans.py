@@ -86,7 +86,7 @@ def prediction_batches(texts: Encoded, vocabulary: float = math.inf) -> Iterator
         # The last few batches keep the shape before them: that costs less than compiling another.
         if shape is None or (time < shape.time and left * (shape.time - time) > WORTH_COMPILING):
             # A few long texts must not take a large batch of short ones to their length.
-            long = np.count_nonzero(texts.lengths > time // 4) - start if time > 16 else left
+            long = int((texts.lengths > time // 4).sum()) - start if time > 16 else left
             worth_a_shape = (left - long) * time > WORTH_COMPILING
             shape = _prediction_shape(time, long if worth_a_shape else left, vocabulary)
         yield from pack(texts, order[start : start + shape.batch], [shape])

@@ -5,7 +5,7 @@ import itertools
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from seqlabel.cells.base import Cell, glorot
 from seqlabel.config.model import ModelSettings
@@ -26,7 +26,7 @@ class Embedding(nnx.Module):
         )
 
     def __call__(self, tokens: Tokens) -> Lookup:
-        def add_ngram(vectors: Array, ngram: tuple[Array, Array]) -> tuple[Array, None]:
+        def add_ngram(vectors: Array, ngram: PyTree) -> tuple[Array, None]:
             rows, shares = ngram
             return vectors + shares[:, None] * self.table[rows], None
 

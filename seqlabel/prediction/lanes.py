@@ -1,8 +1,8 @@
-"""A large batch to predict, dealt out to the CPU's cores. Each has a copy of the weights and its own texts."""
+"""A large batch to predict, dealt out to the CPU's cores. Each has the weights and its own texts."""
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jax.sharding import Mesh, NamedSharding
@@ -45,7 +45,7 @@ def _run(
     weights: Weights,
     tokens: Tokens,
 ) -> Results:
-    def run_lane(weights: Weights, words: Array, ids: Array, lengths: Array) -> Array:
+    def run_lane(weights: Weights, words: Any, ids: Any, lengths: Any) -> Array:
         return function(*fixed, weights, Tokens(words, ids[..., 0], lengths[..., 0]))[:, None]
 
     whole, by_lane, by_lane_in_time = jax.P(), jax.P(None, "lanes"), jax.P(None, None, "lanes")

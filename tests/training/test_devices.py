@@ -105,7 +105,7 @@ def test_two_cores_that_share_out_the_words_train_like_one(tmp_path):
 @pytest.fixture
 def cores(monkeypatch):
     """cores(n) is a machine with n cores, on which nobody has told JAX how many devices to make."""
-    monkeypatch.setattr(type(jax.config), "jax_num_cpu_devices", -1)
+    monkeypatch.setattr(type(jax.config), "values", jax.config.values | {"jax_num_cpu_devices": -1})
     return lambda count: monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(count), raising=False)
 
 
