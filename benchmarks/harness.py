@@ -6,6 +6,7 @@ import pickle
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -68,6 +69,17 @@ def environment(name: str, device: str) -> dict[str, str]:
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     }
+
+
+def timed(command: Sequence[object], variables: Mapping[str, str] | None = None) -> Record:
+    """Runs a process to its end: its seconds, its CPU seconds and its peak megabytes."""
+    words, start = [str(word) for word in command], time.perf_counter()
+    child = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=variables)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(words)} failed; its error is above.")
+    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    return {"seconds": seconds, "CPU seconds": cpu, "peak MB": usage.ru_maxrss * 1024 / 1e6}
 
 
 class Worker:

@@ -1,8 +1,6 @@
 """Times the whole imdb_lstm recipe beside the Keras tutorial, from a new process to the test score."""
 
 import json
-import os
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -16,19 +14,13 @@ from benchmarks.shapes import RECIPES
 def ours(imdb: Path, epochs: int, scratch: Path, device: str) -> dict[str, float]:
     recipe, run = harness.ROOT / "experiments/imdb_lstm.toml", scratch / "ours"
     flags = "--data", imdb, "--epochs", epochs, "--patience", 0, "--out", run, "--quiet"
-    command = [sys.executable, "-m", "seqlabel", "train", *map(str, (recipe, *flags))]
     uncompiled = harness.environment("ours", device) | {"JAX_COMPILATION_CACHE_DIR": str(scratch / "cache")}
-    started = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=uncompiled)
-    _, status, usage = os.wait4(child.pid, 0)
-    seconds = time.perf_counter() - started
-    if status:
-        raise SystemExit("seqlabel failed; its error is above.")
+    used = harness.timed([sys.executable, "-m", "seqlabel", "train", recipe, *flags], uncompiled)
     results = json.loads((run / "results.json").read_text())
     return {
-        "seconds": seconds,
+        "seconds": used["seconds"],
         "seconds per epoch": sum(epoch["seconds"] for epoch in results["histories"][0]) / epochs,
-        "peak MB": usage.ru_maxrss * 1024 / 1e6,
+        "peak MB": used["peak MB"],
         "test accuracy, %": 100 * results["parts"]["test"]["scores"]["accuracy"],
     }
 

@@ -6,13 +6,13 @@ predict: a small model on that file. growth: an epoch of ten times the rows, and
 
 import argparse
 import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+
+from benchmarks.harness import timed
 
 WORDS, LINES_AT_A_TIME = 1_000_000, 20_000
 UNTIL_THE_FIRST_STEPS = """
@@ -47,13 +47,10 @@ def generate(path: Path, lines: int, length: int = 80) -> Path:
 
 
 def measure(name: str, *arguments: object) -> None:
-    started = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *map(str, arguments), "--quiet"], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{name} failed.")
-    seconds, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-    print(f"| {name} | {seconds:.1f} | {cpu:.1f} | {usage.ru_maxrss * 1024 / 1e6:,.0f} |", flush=True)
+    used = timed([sys.executable, *arguments, "--quiet"])
+    print(
+        f"| {name} | {used['seconds']:.1f} | {used['CPU seconds']:.1f} | {used['peak MB']:,.0f} |", flush=True
+    )
 
 
 def growth(folder: Path) -> None:

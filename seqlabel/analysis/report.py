@@ -48,9 +48,7 @@ def findings(
     found = {
         "curves": _curves(targets, probabilities) | {"reliability": np.round([confidence, observed], 4)},
         "confusion": scores["confusion"] and _confusion(np.array(scores["confusion"]), classes),
-        "thresholds": None
-        if thresholds is None
-        else dict(zip(classes, np.atleast_2d(thresholds).mean(axis=0), strict=True)),
+        "thresholds": None if thresholds is None else _mean_thresholds(thresholds, classes),
         "mistakes": mistakes,
     }
     if len(classes) > MATRIX_CLASSES:
@@ -97,6 +95,11 @@ def render_template(name: str, **context: Any) -> str:
     for function in "percent", "decimal", "count", "interval", "summary_rows", "weakest_first", "shares":
         environment.filters[function] = getattr(formatting, function)
     return environment.get_template(name).render(context)
+
+
+def _mean_thresholds(thresholds: np.ndarray | Sequence[float], classes: Sequence[str]) -> dict[str, float]:
+    """One for each class. Out-of-fold rows each have their own."""
+    return dict(zip(classes, np.atleast_2d(thresholds).mean(axis=0), strict=True))
 
 
 def _curves(targets: Targets, probabilities: Probabilities) -> dict[str, np.ndarray]:

@@ -7,15 +7,9 @@ from seqlabel import InputError
 from seqlabel.batching import plans
 from seqlabel.batching.packing import Shape, check_ids, pack, shape_of
 from seqlabel.text.encoded import Encoded
+from tests.text.helpers import encoded
 
 TEXTS = st.lists(st.lists(st.integers(1, 500), max_size=70), min_size=1, max_size=90)
-
-
-def encoded(texts):
-    lengths = np.array([len(text) for text in texts])
-    return Encoded(
-        np.array([i for text in texts for i in text], np.uint16), np.cumsum([0, *lengths]), lengths
-    )
 
 
 def unpacked(batches):

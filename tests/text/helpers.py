@@ -1,6 +1,8 @@
+import numpy as np
 import polars as pl
 
 from seqlabel.config.text import TextSettings
+from seqlabel.text.encoded import Encoded
 from seqlabel.text.tokenizer import fit_tokenizer
 
 # Stated here so that no test depends on the product's defaults.
@@ -25,3 +27,10 @@ def encode(tokenizer, *texts):
 
 def tokens(text, **settings):
     return fit(["movie"], **settings).tokenizer.tokens(text)
+
+
+def encoded(texts):
+    lengths = np.array([len(text) for text in texts])
+    return Encoded(
+        np.array([i for text in texts for i in text], np.uint16), np.cumsum([0, *lengths]), lengths
+    )

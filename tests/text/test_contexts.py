@@ -5,14 +5,7 @@ import pytest
 
 import seqlabel
 from seqlabel.text import contexts
-from seqlabel.text.encoded import Encoded
-
-
-def encoded(texts):
-    lengths = np.array([len(text) for text in texts])
-    return Encoded(
-        np.array([i for text in texts for i in text], np.uint16), np.cumsum([0, *lengths]), lengths
-    )
+from tests.text.helpers import encoded
 
 
 def test_the_vectors_have_the_angles_of_a_dense_svd_of_counted_pairs():
