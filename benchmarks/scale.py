@@ -18,9 +18,9 @@ WORDS, LINES_AT_A_TIME = 1_000_000, 20_000
 UNTIL_THE_FIRST_STEPS = """
 import os
 from seqlabel.cli.main import main
-from seqlabel.training.learner import Learner
+from seqlabel.training.trainer import Trainer
 
-Learner.check_finite = lambda learner: os._exit(int(learner.state.steps) == 0)
+Trainer.check_finite = lambda trainer: os._exit(int(trainer.state.steps) == 0)
 main()
 """
 

@@ -10,7 +10,7 @@ from experiments.recipes import RECIPES
 from seqlabel.api import Request
 from seqlabel.config.settings import Settings
 from seqlabel.text.tokenizer import fit_tokenizer
-from seqlabel.training.parts import make_folds, with_test_part
+from seqlabel.training.splits import make_folds, with_test_part
 
 
 def encoded_folds(recipe: str, data_folder: Path) -> Iterator[dict[str, Any]]:

@@ -11,17 +11,17 @@ if TYPE_CHECKING:
     from seqlabel.cells.base import Cell, LinearCell
     from seqlabel.data.corpus import Corpus
     from seqlabel.estimator import Estimator
+    from seqlabel.inference.classifier import Classifier
     from seqlabel.lab.check import check_cell
     from seqlabel.lab.comparing import compare
     from seqlabel.lab.figures import plot_gradient_norms, plot_states
     from seqlabel.lab.inside import gradient_norms, token_states
     from seqlabel.lab.timing import bench
-    from seqlabel.prediction.classifier import Classifier
 
 # Each name is imported when it is first used, so that `--help` and `read` don't wait for JAX.
 _HOMES = {
     "Cell": "cells.base",
-    "Classifier": "prediction.classifier",
+    "Classifier": "inference.classifier",
     "Corpus": "data.corpus",
     "Estimator": "estimator",
     "LinearCell": "cells.base",
@@ -72,7 +72,7 @@ def __dir__() -> list[str]:
 
 def load(run: str | Path, cell: "str | type[Cell] | None" = None) -> "Classifier":
     """Open a run folder. One that was trained with your own cell needs that `cell` again."""
-    from seqlabel.prediction.classifier import Classifier
+    from seqlabel.inference.classifier import Classifier
 
     return Classifier.load(run, cell)
 

@@ -12,9 +12,9 @@ from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
 from seqlabel.data.corpus import Corpus, class_name
 from seqlabel.errors import InputError
+from seqlabel.inference.classifier import Classifier, stored_settings
 from seqlabel.nn.engines import engine_name
 from seqlabel.notices import notices
-from seqlabel.prediction.classifier import Classifier, stored_settings
 from seqlabel.request import (
     Request,
     Source,
@@ -23,14 +23,14 @@ from seqlabel.request import (
     refuse_reading_settings,
     shared_headings,
 )
-from seqlabel.runs import claims
+from seqlabel.runs import locking
 from seqlabel.runs.folder import RunFolder
-from seqlabel.runs.record import Record, versions
+from seqlabel.runs.manifest import RunManifest, versions
 from seqlabel.runs.sources import absolute, sources_to_resume
 from seqlabel.training.cluster import failing_together
 from seqlabel.training.devices import Devices
-from seqlabel.training.parts import Parts, check_trainable, fingerprints_of, size_of
 from seqlabel.training.session import Session
+from seqlabel.training.splits import Splits, check_trainable, fingerprints_of, size_of
 
 log = logging.getLogger(__name__)
 
@@ -94,10 +94,10 @@ def resume(
     with (
         notices(verbose),
         failing_together(),
-        claims.reopened(folder) if devices.is_writer else contextlib.nullcontext(),
+        locking.reopened(folder) if devices.is_writer else contextlib.nullcontext(),
     ):
         devices.agree([0])  # the others wait until the writer has the folder
-        current = claims.current(folder)
+        current = locking.current(folder)
         record = current.read_record()
         settings, kind = stored_settings(current, record, cell)
         if current is folder and folder.read_results() is not None:
@@ -114,7 +114,7 @@ def resume(
 
 def _train(
     request: Request,
-    parts: Parts | None,
+    parts: Splits | None,
     out: Source | None,
     overwrite: bool = False,
     label_values: tuple[Any, ...] | None = None,
@@ -126,13 +126,13 @@ def _train(
         raise InputError("tensorboard writes into the run folder. Give one with out=.")
     with (
         failing_together(),
-        claims.claimed(run, overwrite) if run and devices.is_writer else contextlib.nullcontext(),
+        locking.claimed(run, overwrite) if run and devices.is_writer else contextlib.nullcontext(),
     ):
         parts = parts or request.read()
         check_trainable(parts["train"])
         settings = Settings.of({**request.given, **shared_headings(parts)}, size_of(parts["train"]))
         _warn_of_idle_splits(request, settings, parts)
-        record = Record(
+        record = RunManifest(
             settings=settings.flat(),
             classes=parts["train"].classes,
             label_values=label_values,
@@ -144,14 +144,14 @@ def _train(
         return Session(record, request.cell, devices, run, started=False).train(parts)
 
 
-def _warn_of_idle_splits(request: Request, settings: Settings, parts: Parts) -> None:
+def _warn_of_idle_splits(request: Request, settings: Settings, parts: Splits) -> None:
     splits_anyway = settings.training.folds > 1 or settings.training.test_fraction
     for name in ["validation_fraction"] if splits_anyway else ["validation_fraction", "split_seed"]:
         if "validation" in parts and name in request.given:
             log.warning(f"There is a validation part, so {flag(name)} is not used.")
 
 
-def _check_unchanged(run: Source, record: Record, parts: Parts) -> None:
+def _check_unchanged(run: Source, record: RunManifest, parts: Splits) -> None:
     fingerprints = fingerprints_of(parts)
     for part in sorted(fingerprints.keys() | record.fingerprints.keys()):
         if fingerprints.get(part) != record.fingerprints.get(part):

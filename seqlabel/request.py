@@ -17,10 +17,10 @@ from seqlabel.config.training import ClusterSettings
 from seqlabel.data import sources
 from seqlabel.data.corpus import Corpus, as_corpus
 from seqlabel.errors import InputError
+from seqlabel.inference.scoring import check_groups
 from seqlabel.nn.engines import engine_name
-from seqlabel.prediction.scoring import check_groups
 from seqlabel.training.cluster import join
-from seqlabel.training.parts import Parts
+from seqlabel.training.splits import Splits
 
 Source = str | Path
 
@@ -77,7 +77,7 @@ def read_parts(named: Mapping[str, str], reading: ReadingSettings) -> dict[str, 
     return parts
 
 
-def shared_headings(parts: Parts) -> Mapping[str, tuple[str, ...]]:
+def shared_headings(parts: Splits) -> Mapping[str, tuple[str, ...]]:
     """The text and label columns by name, if every part had the same. A run finds them in later files."""
     headings = parts["train"].headings
     return headings if all(corpus.headings == headings for corpus in parts.values()) else {}

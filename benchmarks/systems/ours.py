@@ -1,4 +1,4 @@
-"""seqlabel, through the same `Feed`, `Learner` and `Classifier` that its command line uses."""
+"""seqlabel, through the same `BatchLoader`, `Trainer` and `Classifier` that its command line uses."""
 
 import sys
 from collections.abc import Sequence
@@ -13,13 +13,13 @@ from benchmarks.systems.peer import Batch
 from seqlabel.cells.registry import find_cell
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
-from seqlabel.nn.blueprint import Blueprint
+from seqlabel.model_spec import ModelSpec
 from seqlabel.nn.compiling import random_key
 from seqlabel.text.encoded import Encoded
 from seqlabel.training.devices import Devices
-from seqlabel.training.feed import Feed
-from seqlabel.training.learner import Learner, is_sparse
+from seqlabel.training.loader import BatchLoader
 from seqlabel.training.step import Step
+from seqlabel.training.trainer import Trainer, is_sparse
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 SAME_NAME = "embedding cell hidden layers bidirectional pooling head optimizer precision clip dropout"
@@ -43,7 +43,7 @@ class System:
             Settings.of(settings_of(shape) | changes),
             Devices(ClusterSettings(devices=1 if device == "gpu" else None)),
         )
-        self.feed: Feed | None = None
+        self.feed: BatchLoader | None = None
         if words:  # a few steps on texts that hold every word give a whole classifier of the right size
             from seqlabel.config.settings import read_recipe
 
@@ -58,9 +58,9 @@ class System:
                 texts, labels, validation=(texts[:2], labels[:2]), verbose=False, **options
             )
             return
-        blueprint = Blueprint(self.settings.model, find_cell(self.settings.model.cell), shape.vocabulary, 1)
-        step = Step(blueprint, self.settings.step, total_steps=1)
-        self.learner = Learner(step, blueprint.initial_weights(random_key(0)), 0, self.devices)
+        spec = ModelSpec(self.settings.model, find_cell(self.settings.model.cell), shape.vocabulary, 1)
+        step = Step(spec, self.settings.step, total_steps=1)
+        self.trainer = Trainer(step, spec.initial_weights(random_key(0)), 0, self.devices)
 
     def train(self, batches: list[Batch]) -> float:
         ids, lengths, labels = map(np.concatenate, zip(*batches, strict=True))
@@ -69,12 +69,12 @@ class System:
 
     def epoch(self, ids: np.ndarray, offsets: np.ndarray, labels: np.ndarray) -> float:
         if self.feed is None:  # it settles the shapes to compile, and makes its batches anew in each epoch
-            texts, sparse = Encoded(ids, offsets, np.diff(offsets)), is_sparse(self.learner.step)
-            self.feed = Feed(texts, labels, np.ones(2), self.settings.training, self.devices, sparse)
+            texts, sparse = Encoded(ids, offsets, np.diff(offsets)), is_sparse(self.trainer.step)
+            self.feed = BatchLoader(texts, labels, np.ones(2), self.settings.training, self.devices, sparse)
         for stack, _ in self.feed.epoch(1):
-            self.learner.check_finite()
-            self.learner.learn(stack)
-        return self.learner.take_totals()["loss"]
+            self.trainer.check_finite()
+            self.trainer.learn(stack)
+        return self.trainer.take_totals()["loss"]
 
     def classify(self, texts: list[str]) -> np.ndarray:
         return self.model.predict_proba(texts)[:, 1]

@@ -8,7 +8,7 @@ from seqlabel import api
 from seqlabel.analysis import terminal
 from seqlabel.cli.output import new_folder, print_json, show
 from seqlabel.errors import InputError
-from seqlabel.prediction.classifier import Classifier
+from seqlabel.inference.classifier import Classifier
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from seqlabel.config.inherited import like_training
 from seqlabel.config.output import OutputSettings
 from seqlabel.data import sources
 from seqlabel.errors import InputError
-from seqlabel.prediction.classifier import Classifier
+from seqlabel.inference.classifier import Classifier
 from seqlabel.runs.files import replacing, write_bytes
 from seqlabel.runs.folder import REPORT, RunFolder
 

@@ -13,7 +13,7 @@ from seqlabel.data.limits import check_width
 from seqlabel.data.table import Table, batched, frames_of, shown
 from seqlabel.errors import InputError
 
-Record = tuple[int, int, Any]  # its place, its size in characters, its value
+JsonRow = tuple[int, int, Any]  # its place, its size in characters, its value
 
 # Numbers keep their spelling, so that the labels 1.1 and 1.10 stay apart and long ids stay exact.
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant={"NaN": None}.get, strict=False)
@@ -53,7 +53,7 @@ def json_table(path: Path, settings: ReadingSettings) -> Table:
     return records_table(name, ((number, size, item) for number, item in enumerate(items, 1)), "item")
 
 
-def records_table(name: str, records: Iterator[Record], unit: str) -> Table:
+def records_table(name: str, records: Iterator[JsonRow], unit: str) -> Table:
     """The columns are the keys in the first rows. Those of a nested object are named outer.inner."""
     rows = ((place, size, _flattened(f"{name}, {unit}", place, value)) for place, size, value in records)
     head = next(batched(rows), [])

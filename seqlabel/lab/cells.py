@@ -18,7 +18,7 @@ from seqlabel.cells.registry import CELLS, cell_name, find_cell
 from seqlabel.cells.shapes import blame, check_shapes
 from seqlabel.config.lab import LINEAR
 from seqlabel.errors import InputError
-from seqlabel.nn.blueprint import TABLE, Blueprint
+from seqlabel.model_spec import TABLE, ModelSpec
 
 CellName = str | type[Cell]
 
@@ -59,21 +59,21 @@ def digest(cell: type[Cell]) -> str:
     return hashlib.sha256(text.encode() + constants).hexdigest()
 
 
-def outside_embedding(blueprint: Blueprint) -> int:
+def outside_embedding(spec: ModelSpec) -> int:
     """The trainable parameters of all but the embedding."""
-    counted = blueprint.shapes.keys() - blueprint.frozen - {TABLE}
-    return sum(math.prod(blueprint.shapes[name]) for name in counted)
+    counted = spec.shapes.keys() - spec.frozen - {TABLE}
+    return sum(math.prod(spec.shapes[name]) for name in counted)
 
 
-def matching_width(blueprint: Blueprint, parameters: int) -> int:
+def matching_width(spec: ModelSpec, parameters: int) -> int:
     """The `hidden` at which the network comes nearest to `parameters` outside its embedding."""
 
     def count(hidden: int) -> int:
-        settings = dataclasses.replace(blueprint.settings, hidden=hidden)
-        with blame(blueprint.cell, f"can't be {hidden} wide", "--match-parameters needs any width."):
-            return outside_embedding(dataclasses.replace(blueprint, settings=settings))
+        settings = dataclasses.replace(spec.settings, hidden=hidden)
+        with blame(spec.cell, f"can't be {hidden} wide", "--match-parameters needs any width."):
+            return outside_embedding(dataclasses.replace(spec, settings=settings))
 
-    ceiling = blueprint.settings.hidden
+    ceiling = spec.settings.hidden
     while count(ceiling) < parameters:
         ceiling *= 2
     above = bisect.bisect_left(range(ceiling), parameters, lo=1, key=count)

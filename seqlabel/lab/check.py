@@ -13,7 +13,7 @@ from jaxtyping import PyTree
 from seqlabel.cells.base import Cell, LinearCell, State
 from seqlabel.cells.registry import find_cell
 from seqlabel.cells.shapes import LEADING_AXES, blame, check_shapes, fault
-from seqlabel.nn.arrays import Lookup, spell_out
+from seqlabel.nn.arrays import Lookup, materialize
 from seqlabel.nn.compiling import quick_jit, random_key
 from seqlabel.nn.engines import Engine
 from seqlabel.nn.parallel import parallel_scan
@@ -69,7 +69,9 @@ def _runner(
 ) -> Callable[[Case], Result]:
     def loss(given: dict[str, Any], case: Case) -> tuple[jax.Array, PyTree]:
         x, update = Lookup(given["inputs"], case.ids), case.mask[..., None]
-        outputs, state = engine(given["self"], x if lookup else spell_out(x), update, given["state"], reverse)
+        outputs, state = engine(
+            given["self"], x if lookup else materialize(x), update, given["state"], reverse
+        )
         outputs = jnp.where(update, outputs, 0)
         total = (outputs * case.pull_outputs).sum() + (sum(one.real for one in state) * case.pull_state).sum()
         return total, (outputs, state)

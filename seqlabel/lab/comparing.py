@@ -26,9 +26,9 @@ from seqlabel.lab.trials import Arena, Trial
 from seqlabel.nn.engines import engine_name
 from seqlabel.notices import notices
 from seqlabel.request import Request, Source, parts_in_memory, refuse_reading_settings
-from seqlabel.runs.record import Record, versions
+from seqlabel.runs.manifest import RunManifest, versions
 from seqlabel.training.devices import Devices
-from seqlabel.training.parts import Parts, check_trainable, fingerprints_of, size_of
+from seqlabel.training.splits import Splits, check_trainable, fingerprints_of, size_of
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def compare(
         requests = [_request(source if on_disk else None, named, settings | p, kinds) for p in points]
         with folders.held(out, resumable=True) as folder:
             if on_disk:
-                parts: Parts = requests[0].read()
+                parts: Splits = requests[0].read()
             else:
                 parts = _in_memory(source, validation, test, Settings.of(requests[0].given).reading)
             comparison = Comparison(_Experiment(design, kinds, points, requests, parts).run(folder))
@@ -82,14 +82,14 @@ class _Experiment:
         kinds: Mapping[str, type[Cell] | None],
         points: list[dict[str, Any]],
         requests: list[Request],
-        parts: Parts,
+        parts: Splits,
     ) -> None:
         check_trainable(parts["train"])
         self.design, self.kinds, self.points = design, kinds, points
         size, devices = size_of(parts["train"]), Devices(requests[0].cluster)
         self.settings = [Settings.of(request.given, size) for request in requests]  # for each point
         self.seeds = [self.settings[0].training.seed + number for number in range(design.seeds)]
-        self.record = Record(
+        self.record = RunManifest(
             settings={
                 k: v for k, v in self.settings[0].flat().items() if k not in (*NOT_COMPARED, *points[0])
             },
@@ -145,8 +145,8 @@ class _Experiment:
             return settings
         hidden, reference = settings.model.hidden, self.kinds[str(self.design.reference)]
         if self.design.match_parameters and reference and kind is not reference:
-            budget = outside_embedding(self.arena.blueprint(reference, settings))
-            hidden = matching_width(self.arena.blueprint(kind, settings), budget)
+            budget = outside_embedding(self.arena.spec(reference, settings))
+            hidden = matching_width(self.arena.spec(kind, settings), budget)
         settings = Settings.of(settings.flat() | {"cell": name, "hidden": hidden, "seed": seed})
         self.arena.check_fits(kind, settings)
         return settings
@@ -199,7 +199,7 @@ def _request(
     return dataclasses.replace(request, given=request.given | {"folds": 1, "blend": False})
 
 
-def _in_memory(source: Any, validation: Any, test: Any, reading: ReadingSettings) -> Parts:
+def _in_memory(source: Any, validation: Any, test: Any, reading: ReadingSettings) -> Splits:
     if not (isinstance(source, Corpus) or (isinstance(source, tuple | list) and len(source) == 2)):
         raise InputError("The data must be a source, a Corpus from seqlabel.read or a pair (texts, labels).")
     texts, labels = (source, None) if isinstance(source, Corpus) else source

@@ -9,10 +9,10 @@ import msgspec
 
 from seqlabel.errors import InputError
 from seqlabel.lab.trials import Trial
-from seqlabel.runs.claims import locked
 from seqlabel.runs.files import read_json, remove, write_json, writing
 from seqlabel.runs.folder import LOCK, RunFolder
-from seqlabel.runs.record import ADDED_SETTINGS
+from seqlabel.runs.locking import locked
+from seqlabel.runs.manifest import ADDED_SETTINGS
 
 PLAN, TRIALS = "comparison.json", "trials"
 Plan = dict[str, dict[str, Any]]  # under each heading, all that must be the same for a comparison to go on

@@ -18,12 +18,12 @@ from seqlabel.config.fields import convert
 from seqlabel.config.model import ModelSettings
 from seqlabel.data.corpus import as_corpus
 from seqlabel.errors import InputError
-from seqlabel.nn.arrays import Tokens, Update, spell_out
-from seqlabel.nn.blueprint import TABLE, Blueprint, Weights
+from seqlabel.inference.classifier import Classifier
+from seqlabel.model_spec import TABLE, ModelSpec, Weights
+from seqlabel.nn.arrays import Tokens, Update, materialize
 from seqlabel.nn.compiling import random_key
 from seqlabel.nn.dropout import zoneout
 from seqlabel.nn.scan import masked_step
-from seqlabel.prediction.classifier import Classifier
 from seqlabel.text.encoded import Encoded
 
 Subject = Classifier | str | type[Cell]
@@ -39,7 +39,7 @@ class States(NamedTuple):
 class _Probe(NamedTuple):
     """One of a network's cells."""
 
-    blueprint: Blueprint
+    spec: ModelSpec
     layer: int
     backward: bool
 
@@ -59,7 +59,7 @@ def token_states(
     split = subject.members[0].tokenizer.tokens if isinstance(subject, Classifier) else str.split
     found: dict[int, States] = {}
     for row, arrays in _by_text(_states, probe, weights, encoded):
-        found[row] = States(split(texts[row]), dict(zip(probe.blueprint.cell.states, arrays, strict=True)))
+        found[row] = States(split(texts[row]), dict(zip(probe.spec.cell.states, arrays, strict=True)))
     return [found[row] for row in range(len(texts))]
 
 
@@ -97,23 +97,23 @@ def _prepare(
         raise InputError(f"{name} has no meaning here. Only a cell alone takes hidden, embedding and seed.")
     if isinstance(subject, Classifier):
         member = subject.members[0]
-        blueprint, weights = member.blueprint, member.weights
+        spec, weights = member.spec, member.weights
         encoded = member.tokenizer.encode(as_corpus(texts).chunks())
     else:
-        blueprint, weights, encoded = _untrained(find_cell(subject), texts, **settings)
-    model = blueprint.settings
+        spec, weights, encoded = _untrained(find_cell(subject), texts, **settings)
+    model = spec.settings
     if model.network == "bag":
         raise InputError("A bag network has no cell to look into.")
     if layer not in range(model.layers):
         raise InputError(f"layer must be from 0 to {model.layers - 1}, not {layer!r}.")
     if backward and not model.bidirectional:
         raise InputError("This model reads forward only. Leave out backward.")
-    return _Probe(blueprint, layer, backward), weights, encoded
+    return _Probe(spec, layer, backward), weights, encoded
 
 
 def _untrained(
     cell: type[Cell], texts: list[str], seed: int = 0, **widths: int
-) -> tuple[Blueprint, Weights, Encoded]:
+) -> tuple[ModelSpec, Weights, Encoded]:
     widths = convert({"hidden": WIDTH, "embedding": WIDTH} | widths, ModelSettings)
     model = ModelSettings(**widths, bidirectional=False)  # type: ignore[arg-type]
     check_shapes(cell, model.embedding, model.hidden)
@@ -121,10 +121,10 @@ def _untrained(
     rows = [[numbers.setdefault(word, len(numbers) + 1) for word in text.split()] for text in texts]
     lengths = np.array([len(row) for row in rows], np.int64)
     encoded = Encoded(np.array([n for row in rows for n in row], np.int32), np.cumsum([0, *lengths]), lengths)
-    blueprint = Blueprint(model, cell, len(numbers) + 1, 1)
+    spec = ModelSpec(model, cell, len(numbers) + 1, 1)
     # Initializers expect inputs of variance 1. On an embedding's tiny first values, every cell is linear.
-    table = np.random.default_rng(seed).standard_normal(blueprint.shapes[TABLE], np.float32)
-    return blueprint, blueprint.initial_weights(random_key(seed)) | {TABLE: jnp.asarray(table)}, encoded
+    table = np.random.default_rng(seed).standard_normal(spec.shapes[TABLE], np.float32)
+    return spec, spec.initial_weights(random_key(seed)) | {TABLE: jnp.asarray(table)}, encoded
 
 
 def _by_text(
@@ -138,8 +138,8 @@ def _by_text(
 
 def _trace(probe: _Probe, weights: Weights, tokens: Tokens, nudges: State | None) -> tuple[State, State]:
     """The cell's last state and all its states, with `nudges` added to each as it is made."""
-    network, settings = probe.blueprint.assemble(weights), probe.blueprint.settings
-    x, encoder = spell_out(network.embedding(tokens)), network.encoder
+    network, settings = probe.spec.assemble(weights), probe.spec.settings
+    x, encoder = materialize(network.embedding(tokens)), network.encoder
     cell = encoder.layers[probe.layer].cells[int(probe.backward)]
     if probe.layer:
         encoder.layers = nnx.List(list(encoder.layers)[: probe.layer])
@@ -163,7 +163,7 @@ def _states(probe: _Probe, weights: Weights, tokens: Tokens) -> State:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _gradients(probe: _Probe, weights: Weights, tokens: Tokens) -> State:
-    direction = np.random.default_rng(0).standard_normal(probe.blueprint.settings.hidden, np.float32)
+    direction = np.random.default_rng(0).standard_normal(probe.spec.settings.hidden, np.float32)
 
     def last_output(nudges: State) -> Array:
         return (_trace(probe, weights, tokens, nudges)[0][0] @ (direction / np.linalg.norm(direction))).sum()

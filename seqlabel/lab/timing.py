@@ -28,17 +28,17 @@ from seqlabel.errors import InputError
 from seqlabel.lab.cells import CellName, named_cells, outside_embedding
 from seqlabel.lab.folder import held
 from seqlabel.lab.outcome import Outcome
-from seqlabel.nn.blueprint import Blueprint
+from seqlabel.model_spec import ModelSpec
 from seqlabel.nn.compiling import compiled, random_key
 from seqlabel.nn.engines import engine_name
 from seqlabel.notices import notices
-from seqlabel.runs.record import versions
+from seqlabel.runs.manifest import versions
 from seqlabel.text.encoded import Encoded
 from seqlabel.training.devices import Devices
-from seqlabel.training.feed import Feed
-from seqlabel.training.learner import STACK, Learner, is_sparse, train_steps
+from seqlabel.training.loader import BatchLoader
 from seqlabel.training.memory import check_memory
 from seqlabel.training.step import Step
+from seqlabel.training.trainer import STACK, Trainer, is_sparse, train_steps
 
 log = logging.getLogger(__name__)
 
@@ -97,39 +97,41 @@ class Contender:
     def __init__(
         self, name: str, cell: type[Cell], settings: Settings, length: int, devices: Devices
     ) -> None:
-        blueprint, size = Blueprint(settings.model, cell, VOCABULARY, 1), settings.training.batch_size
+        spec, size = ModelSpec(settings.model, cell, VOCABULARY, 1), settings.training.batch_size
         texts = _texts(STACK * size, length)
-        check_memory(blueprint, texts, size, devices.all)
+        check_memory(spec, texts, size, devices.all)
         # A class of its own equals no earlier step, so JAX has no program for it yet.
-        step = type("Step", (Step,), {})(blueprint, settings.step, total_steps=10**6)
-        feed = Feed(texts, np.arange(len(texts)) % 2, np.ones(2), settings.training, devices, is_sparse(step))
+        step = type("Step", (Step,), {})(spec, settings.step, total_steps=10**6)
+        feed = BatchLoader(
+            texts, np.arange(len(texts)) % 2, np.ones(2), settings.training, devices, is_sparse(step)
+        )
         self.stack = next(feed.epoch(1))[0]
         self.tokens = jax.tree.map(lambda stacked: stacked[0], self.stack.batches.tokens)
         self.positions = size * length
-        self.learner = learner = Learner(step, blueprint.initial_weights(random_key(0)), 0, devices)
-        self.weights = jax.tree.map(jax.numpy.copy, learner.model)
+        self.trainer = trainer = Trainer(step, spec.initial_weights(random_key(0)), 0, devices)
+        self.weights = jax.tree.map(jax.numpy.copy, trainer.model)
 
         started = time.perf_counter()
-        arguments = learner.state, learner.last_use, learner.frozen, self.stack, learner.key
+        arguments = trainer.state, trainer.last_use, trainer.frozen, self.stack, trainer.key
         memory = train_steps.lower(step, *arguments).compile().memory_analysis()
         self.facts = {
             "cell": name,
             **dict(zip(AXES, (length, settings.model.hidden, size), strict=True)),
             "scan": engine_name(settings.model, cell),
-            "parameters": outside_embedding(blueprint),
+            "parameters": outside_embedding(spec),
             "compile_seconds": time.perf_counter() - started,
             "peak_bytes": memory.argument_size_in_bytes
             + memory.temp_size_in_bytes
             + memory.output_size_in_bytes
             - memory.alias_size_in_bytes,
         }
-        self.network = compiled(lambda weights, tokens: blueprint.assemble(weights)(tokens))
+        self.network = compiled(lambda weights, tokens: spec.assemble(weights)(tokens))
 
     def training(self, stacks: int) -> int:
         """Take steps in whole stacks, as training does, and wait for them. Returns the tokens read."""
         for _ in range(stacks):
-            self.learner.learn(self.stack)
-        jax.block_until_ready(self.learner.state)
+            self.trainer.learn(self.stack)
+        jax.block_until_ready(self.trainer.state)
         return stacks * int(self.stack.size) * self.positions
 
     def forward(self, steps: int) -> int:

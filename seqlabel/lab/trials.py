@@ -15,18 +15,18 @@ from seqlabel.config.settings import Settings
 from seqlabel.config.text import TextSettings
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import DivergedError, InputError
+from seqlabel.inference.fold_model import spec_of
+from seqlabel.inference.forward import probabilities_of
+from seqlabel.inference.scoring import check_labels, targets_of
 from seqlabel.lab.cells import outside_embedding
 from seqlabel.linear.model import LinearModel
-from seqlabel.nn.blueprint import Blueprint
-from seqlabel.prediction.inference import probabilities_of
-from seqlabel.prediction.member import blueprint_of
-from seqlabel.prediction.scoring import check_labels, targets_of
-from seqlabel.runs.record import Record
+from seqlabel.model_spec import ModelSpec
+from seqlabel.runs.manifest import RunManifest
 from seqlabel.text.tokenizer import Fitted, fit_tokenizer
 from seqlabel.training.devices import Devices
 from seqlabel.training.memory import check_memory
-from seqlabel.training.parts import Parts, make_folds, warn_of_overlap, with_test_part
 from seqlabel.training.session import Session
+from seqlabel.training.splits import Splits, make_folds, warn_of_overlap, with_test_part
 
 METRICS = ("accuracy", "macro_f1", "auc", "loss")
 
@@ -48,7 +48,7 @@ class Trial(msgspec.Struct, kw_only=True):
 class Arena:
     """The rows that every run trains on and is scored on, split as `train` would split them."""
 
-    def __init__(self, parts: Parts, settings: Settings, record: Record, devices: Devices) -> None:
+    def __init__(self, parts: Splits, settings: Settings, record: RunManifest, devices: Devices) -> None:
         self.record, self.devices = record, devices
         parts = with_test_part(parts, settings)
         for name in parts.keys() - {"train"}:
@@ -70,12 +70,12 @@ class Arena:
             self._fitted[text] = fit_tokenizer(text, self.fold.train.chunks)
         return self._fitted[text]
 
-    def blueprint(self, cell: type[Cell], settings: Settings) -> Blueprint:
-        return blueprint_of(self._record(settings), cell, self.fitted(settings.text).tokenizer.size)
+    def spec(self, cell: type[Cell], settings: Settings) -> ModelSpec:
+        return spec_of(self._record(settings), cell, self.fitted(settings.text).tokenizer.size)
 
     def check_fits(self, cell: type[Cell], settings: Settings) -> None:
         texts = self.fitted(settings.text).encoded
-        check_memory(self.blueprint(cell, settings), texts, settings.training.batch_size, self.devices.all)
+        check_memory(self.spec(cell, settings), texts, settings.training.batch_size, self.devices.all)
 
     def check_defined(self, metric: str) -> None:
         for name, targets in self.targets.items():
@@ -84,10 +84,10 @@ class Arena:
                 raise InputError(f"The {name} rows leave {metric} undefined. Choose another --metric.")
 
     def run_network(self, cell: type[Cell], settings: Settings) -> Trial:
-        blueprint, started = self.blueprint(cell, settings), time.perf_counter()
+        spec, started = self.spec(cell, settings), time.perf_counter()
         trial = Trial(
-            parameters=blueprint.parameters,
-            outside_embedding=outside_embedding(blueprint),
+            parameters=spec.parameters,
+            outside_embedding=outside_embedding(spec),
             hidden=settings.model.hidden,
         )
         session = Session(self._record(settings), cell, self.devices, None, started=False)
@@ -122,7 +122,7 @@ class Arena:
         self._score(trial, predict, thresholds)
         return trial
 
-    def _record(self, settings: Settings) -> Record:
+    def _record(self, settings: Settings) -> RunManifest:
         vectors = self.fitted(settings.text).vectors
         width = {"embedding": vectors.table.shape[1]} if vectors else {}
         return msgspec.structs.replace(self.record, settings=settings.flat() | width)

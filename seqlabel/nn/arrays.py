@@ -43,5 +43,5 @@ class Lookup(NamedTuple):
 Sequence = Float[Array, "time batch inputs"] | Lookup
 
 
-def spell_out(x: Sequence) -> Float[Array, "time batch inputs"]:
+def materialize(x: Sequence) -> Float[Array, "time batch inputs"]:
     return x.table[x.ids] if isinstance(x, Lookup) else x

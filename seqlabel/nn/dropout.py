@@ -8,7 +8,7 @@ from jaxtyping import Array
 
 from seqlabel.cells.base import Cell
 from seqlabel.config.model import ModelSettings
-from seqlabel.nn.arrays import Lookup, Mask, Sequence, Update, spell_out
+from seqlabel.nn.arrays import Lookup, Mask, Sequence, Update, materialize
 from seqlabel.nn.masks import bernoulli
 from seqlabel.nn.wrappers import MaskedRecurrence
 
@@ -24,7 +24,7 @@ def drop_channels(x: Sequence, rate: float, rngs: nnx.Rngs | None) -> Sequence:
     """Drop the same channels at every position of a text (Tompson et al., 2015)."""
     if rngs is None or not rate:
         return x
-    x = spell_out(x)
+    x = materialize(x)
     return dropout(x, rate, rngs, x.shape[1:])
 
 
@@ -38,7 +38,7 @@ def drop_inputs(words: Lookup, settings: ModelSettings, rngs: nnx.Rngs | None) -
         table = table.at[0].set(0)
     x: Sequence = Lookup(dropout(table, settings.vector_dropout, rngs), ids)
     if settings.embedding_dropout:
-        x = dropout(spell_out(x), settings.embedding_dropout, rngs)
+        x = dropout(materialize(x), settings.embedding_dropout, rngs)
     return drop_channels(x, settings.channel_dropout, rngs)
 
 

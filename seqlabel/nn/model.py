@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PyTree
 
 from seqlabel.cells.base import Cell, glorot
 from seqlabel.config.model import ModelSettings
-from seqlabel.nn.arrays import Lookup, Mask, Sequence, Tokens, spell_out
+from seqlabel.nn.arrays import Lookup, Mask, Sequence, Tokens, materialize
 from seqlabel.nn.dropout import drop_inputs, dropout
 from seqlabel.nn.encoder import Encoder
 from seqlabel.nn.pooling import Convolution, Pooled, Pooling
@@ -78,7 +78,7 @@ class Network(nnx.Module):
 
     def faded(self, tokens: Tokens, strength: Float[Array, "time batch"]) -> Logits:
         """The logits when each token's vector is scaled by its `strength`."""
-        return self.head(self.pool(spell_out(self.embedding(tokens)) * strength[..., None], tokens.mask))
+        return self.head(self.pool(materialize(self.embedding(tokens)) * strength[..., None], tokens.mask))
 
     def pool(self, x: Sequence, mask: Mask, rngs: nnx.Rngs | None = None) -> Pooled:
         """One vector for each embedded text."""

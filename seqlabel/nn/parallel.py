@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from seqlabel.cells.base import LinearCell, State
-from seqlabel.nn.arrays import Outputs, Sequence, Update, spell_out
+from seqlabel.nn.arrays import Outputs, Sequence, Update, materialize
 
 
 def parallel_scan(
@@ -16,7 +16,7 @@ def parallel_scan(
     def compose(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
         return second[0] * first[0], second[0] * first[1] + second[1]
 
-    xw = cell.project(spell_out(x))
+    xw = cell.project(materialize(x))
     a, b = cell.coefficients(xw)
     identity_at_padding = jnp.where(update, a, jnp.ones_like(b)), jnp.where(update, b, 0)
     a, b = jax.lax.associative_scan(compose, identity_at_padding, reverse=reverse)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Shaped
 
 from seqlabel.cells.base import Blocks, Cell, State
-from seqlabel.nn.arrays import Outputs, Sequence, Update, spell_out
+from seqlabel.nn.arrays import Outputs, Sequence, Update, materialize
 
 
 def scan(cell: Cell, x: Sequence, update: Update, state: State, reverse: bool) -> tuple[Outputs, State]:
@@ -20,7 +20,7 @@ def scan(cell: Cell, x: Sequence, update: Update, state: State, reverse: bool) -
         state = masked_step(cell, state, xw, cell.recur(state[0]), update)
         return state, state[0]
 
-    state, outputs = jax.lax.scan(advance, state, (cell.project(spell_out(x)), update), reverse=reverse)
+    state, outputs = jax.lax.scan(advance, state, (cell.project(materialize(x)), update), reverse=reverse)
     return outputs, state
 
 

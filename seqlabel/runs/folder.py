@@ -10,11 +10,11 @@ import msgspec
 
 from seqlabel.errors import InputError, as_path
 from seqlabel.runs.files import read_json, reading
-from seqlabel.runs.record import FORMAT, Record
+from seqlabel.runs.manifest import FORMAT, RunManifest
 
 RECORD, RESULTS, REPORT, OUT_OF_FOLD = "run.json", "results.json", "report.html", "out_of_fold.csv"
 MODELS, TENSORBOARD = "models", "tensorboard"  # each has a numbered folder for each fold
-NEW, READY, LOCK = ".new-run", ".ready-run", ".lock"  # see claims.py
+NEW, READY, LOCK = ".new-run", ".ready-run", ".lock"  # see locking.py
 
 # In each model's folder:
 TEXT, LINEAR, CHECKPOINTS = "text", "linear", "checkpoints"
@@ -76,7 +76,7 @@ class RunFolder:
                         "Put the file itself there."
                     )
 
-    def read_record(self) -> Record:
+    def read_record(self) -> RunManifest:
         if self.has(READY, RECORD) or (self.has(NEW, RECORD) and not self.has(RECORD)):
             raise InputError(f"{self.path} was stopped while being saved. Go on with `seqlabel resume`.")
         if not self.has(RECORD):
@@ -90,7 +90,7 @@ class RunFolder:
                 f"{self.path / RECORD} has run format {version}, and this seqlabel reads format {FORMAT}. "
                 "Upgrade seqlabel."
             )
-        record = read_json(self.path / RECORD, Record)
+        record = read_json(self.path / RECORD, RunManifest)
         try:
             record.resolved()
         except InputError as error:

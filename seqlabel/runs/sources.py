@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from seqlabel.errors import InputError
-from seqlabel.runs.record import Record
+from seqlabel.runs.manifest import RunManifest
 
 
 def absolute(source: str) -> str:
@@ -16,7 +16,7 @@ def absolute(source: str) -> str:
 
 
 def sources_to_resume(
-    run: str | Path, record: Record, named: Mapping[str, str | Path | None]
+    run: str | Path, record: RunManifest, named: Mapping[str, str | Path | None]
 ) -> dict[str, str]:
     """The sources that the caller `named`, and for the other parts the run's own."""
     given = {part: str(source) for part, source in named.items() if source is not None}

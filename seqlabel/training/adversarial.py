@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree, Scalar
 
+from seqlabel.model_spec import Weights
 from seqlabel.nn.arrays import Mask
-from seqlabel.nn.blueprint import Weights
 
 Embedded = Float[Array, "time batch inputs"]
 

@@ -10,7 +10,7 @@ from rich import progress as bars
 
 from seqlabel.config.training import TrainingSettings
 from seqlabel.notices import console
-from seqlabel.training.stopping import Progress, Record
+from seqlabel.training.stopping import EpochMetrics, Progress
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Display(contextlib.ExitStack):
             self.task, description=f"Epoch {progress.epoch}", completed=progress.tokens, speed=speed
         )
 
-    def finish_epoch(self, record: Record, is_best: bool) -> None:
+    def finish_epoch(self, record: EpochMetrics, is_best: bool) -> None:
         self.bar.reset(self.task, description="", speed="")
         monitor, extra = self.settings.monitor, ""
         if monitor not in ("loss", "accuracy"):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from seqlabel.config.training import TrainingSettings
-from seqlabel.nn.blueprint import TABLE, Blueprint, Weights
+from seqlabel.model_spec import TABLE, ModelSpec, Weights
 from seqlabel.nn.compiling import random_key
 from seqlabel.text.encoded import Encoded
 from seqlabel.text.vectors import Vectors
@@ -14,11 +14,11 @@ PRETRAINED_SHARE = 2 / 3  # of a first vector that has both kinds
 
 
 def initial_weights(
-    blueprint: Blueprint, texts: Encoded, vectors: Vectors | None, settings: TrainingSettings
+    spec: ModelSpec, texts: Encoded, vectors: Vectors | None, settings: TrainingSettings
 ) -> Weights:
     """Random ones, but for what is known of the words."""
-    weights = blueprint.initial_weights(random_key(settings.seed))
-    frozen = blueprint.settings.freeze_vectors
+    weights = spec.initial_weights(random_key(settings.seed))
+    frozen = spec.settings.freeze_vectors
     if settings.context and TABLE in weights and not frozen:
         weights[TABLE] = _with_contexts(np.asarray(weights[TABLE]), texts, vectors, settings.context)
     elif vectors:  # a word without a vector starts at random or, if it could never learn one, at zero

@@ -8,18 +8,18 @@ from pathlib import Path
 import jax
 
 from seqlabel.errors import InputError
-from seqlabel.nn.blueprint import Blueprint
+from seqlabel.model_spec import ModelSpec
 from seqlabel.text.encoded import Encoded
 
 COPIES = 6  # of each weight: itself, its gradient, two moments, the average and the best
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def check_memory(blueprint: Blueprint, texts: Encoded, batch_size: int, devices: list[jax.Device]) -> None:
+def check_memory(spec: ModelSpec, texts: Encoded, batch_size: int, devices: list[jax.Device]) -> None:
     """The estimate is a low one: what it refuses could not have run."""
-    numbers = sum(map(math.prod, blueprint.shapes.values())) + (COPIES - 1) * blueprint.parameters
+    numbers = sum(map(math.prod, spec.shapes.values())) + (COPIES - 1) * spec.parameters
     rows = math.ceil(min(batch_size, len(texts)) / len(devices))
-    weights, states = 4 * numbers, 4 * rows * _numbers_per_text(blueprint, int(texts.lengths.max()))
+    weights, states = 4 * numbers, 4 * rows * _numbers_per_text(spec, int(texts.lengths.max()))
     available = _available(devices)
     if weights + states > available:
         remedy = (
@@ -33,9 +33,9 @@ def check_memory(blueprint: Blueprint, texts: Encoded, batch_size: int, devices:
         )
 
 
-def _numbers_per_text(blueprint: Blueprint, length: int) -> int:
+def _numbers_per_text(spec: ModelSpec, length: int) -> int:
     """Of those that a step keeps for its gradient."""
-    model, cell = blueprint.settings, blueprint.cell
+    model, cell = spec.settings, spec.cell
     if model.network == "bag":
         return length + model.hidden + sum(model.head)
     saved = 2 if model.recompute else 2 + cell.blocks + len(cell.states)  # hidden-sized arrays at each step

@@ -3,7 +3,7 @@
 import optax
 
 from seqlabel.config.training import StepSettings
-from seqlabel.nn.blueprint import TABLE, Weights
+from seqlabel.model_spec import TABLE, Weights
 
 EPSILON = 1e-7  # Keras' value, added outside the root
 

@@ -14,10 +14,10 @@ from seqlabel.analysis.metrics import Probabilities, Thresholds
 from seqlabel.analysis.predictions import write_predictions
 from seqlabel.config.tasks import is_task
 from seqlabel.data.corpus import Corpus
-from seqlabel.nn.blueprint import Blueprint
-from seqlabel.prediction.classifier import Classifier
-from seqlabel.prediction.scoring import groups_of, targets_of
-from seqlabel.training.parts import Fold, Parts
+from seqlabel.inference.classifier import Classifier
+from seqlabel.inference.scoring import groups_of, targets_of
+from seqlabel.model_spec import ModelSpec
+from seqlabel.training.splits import Fold, Splits
 
 
 class Answers(NamedTuple):
@@ -29,7 +29,7 @@ ByMember = dict[str, Answers]  # of "network", and perhaps "linear" and "blend";
 Predicted = dict[str, tuple[Corpus, ByMember]]  # by part
 
 
-def predict_parts(model: Classifier, parts: Parts, folds: list[Fold]) -> Predicted:
+def predict_parts(model: Classifier, parts: Splits, folds: list[Fold]) -> Predicted:
     if len(folds) == 1:
         predicted = {"validation": (folds[0].validation, _answers(model, folds[0].validation))}
     else:
@@ -72,7 +72,7 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
         "best_epochs": [tuning.best_epoch for tuning in tunings],
         "lengths": tunings[0].lengths,
         "max_length": settings.text.max_length,
-        "layers": _layers(model.members[0].blueprint),
+        "layers": _layers(model.members[0].spec),
         "settings": record.settings,
         "environment": record.environment,
     }
@@ -116,15 +116,15 @@ def _texts(corpus: Corpus, rows: np.ndarray) -> list[str]:
     return corpus.take(rows).texts
 
 
-def _layers(blueprint: Blueprint) -> list[dict[str, Any]]:
+def _layers(spec: ModelSpec) -> list[dict[str, Any]]:
     order = ["embedding", "encoder", "convolution", "pooling", "head"]
-    names = sorted(blueprint.shapes, key=lambda name: order.index(name.partition(".")[0]))
+    names = sorted(spec.shapes, key=lambda name: order.index(name.partition(".")[0]))
     return [
         {
             "name": name,
-            "shape": list(blueprint.shapes[name]),
-            "parameters": math.prod(blueprint.shapes[name]),
-            "trainable": name not in blueprint.frozen,
+            "shape": list(spec.shapes[name]),
+            "parameters": math.prod(spec.shapes[name]),
+            "trainable": name not in spec.frozen,
         }
         for name in names
     ]

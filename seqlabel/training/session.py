@@ -14,47 +14,47 @@ from seqlabel.analysis.report import length_histogram
 from seqlabel.cells.base import Cell
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import DivergedError, InputError
-from seqlabel.nn.blueprint import Weights
-from seqlabel.prediction.classifier import Classifier
-from seqlabel.prediction.inference import probabilities_of, run_network
-from seqlabel.prediction.member import Member, blueprint_of
-from seqlabel.prediction.scoring import check_labels, targets_of
+from seqlabel.inference.classifier import Classifier
+from seqlabel.inference.fold_model import FoldModel, spec_of
+from seqlabel.inference.forward import probabilities_of, run_network
+from seqlabel.inference.scoring import check_labels, targets_of
+from seqlabel.model_spec import Weights
 from seqlabel.process import return_freed_memory
 from seqlabel.runs.folder import INITIAL, TUNING, RunFolder
-from seqlabel.runs.record import Record
+from seqlabel.runs.manifest import RunManifest
 from seqlabel.text.encoded import Encoded
 from seqlabel.text.tokenizer import Fitted, fit_tokenizer
 from seqlabel.training import results, stopping
+from seqlabel.training.calibration import tune
+from seqlabel.training.checkpointer import Checkpointer, Signals, seconds_of
 from seqlabel.training.devices import Devices
 from seqlabel.training.display import Display
-from seqlabel.training.feed import Feed, class_weights, total_steps
 from seqlabel.training.initial import initial_weights
-from seqlabel.training.keeper import Keeper, Signals, seconds_of
-from seqlabel.training.learner import Learner, is_sparse
+from seqlabel.training.loader import BatchLoader, class_weights, total_steps
 from seqlabel.training.loop import train_epochs
 from seqlabel.training.memory import check_memory
-from seqlabel.training.parts import Fold, Parts, make_folds, warn_of_overlap, with_test_part
+from seqlabel.training.splits import Fold, Splits, make_folds, warn_of_overlap, with_test_part
 from seqlabel.training.step import Step
-from seqlabel.training.store import Store
-from seqlabel.training.tuning import tune
+from seqlabel.training.trainer import Trainer, is_sparse
+from seqlabel.training.writer import RunWriter
 
 log = logging.getLogger(__name__)
 
-Start = tuple[Member, Encoded]  # an untrained model, and its training texts
+Start = tuple[FoldModel, Encoded]  # an untrained model, and its training texts
 
 
 class Session:
     def __init__(
-        self, record: Record, cell: type[Cell], devices: Devices, run: RunFolder | None, started: bool
+        self, record: RunManifest, cell: type[Cell], devices: Devices, run: RunFolder | None, started: bool
     ) -> None:
         """`started` says that `run` already holds this training, which is to be resumed."""
         self.record, self.cell, self.devices, self.started = record, cell, devices, started
         self.settings = record.resolved()
-        self.store = Store(run, record, devices) if run else None
+        self.store = RunWriter(run, record, devices) if run else None
         self.first: Start | None = None
         self.restored_seconds = 0.0
 
-    def train(self, parts: Parts) -> Classifier:
+    def train(self, parts: Splits) -> Classifier:
         clock, store = time.perf_counter(), self.store
         self.devices.check_same("settings and data", [self.record.settings, self.record.fingerprints])
         parts = with_test_part(parts, self.settings)
@@ -77,7 +77,7 @@ class Session:
                 store.finish(model, results.out_of_fold_csv(model, predicted) if len(folds) > 1 else None)
         return model
 
-    def train_member(self, fold: Fold, fitted: Fitted) -> Member:
+    def train_member(self, fold: Fold, fitted: Fitted) -> FoldModel:
         """One model and no scores, for a caller that shares the fold and its tokenizer among trainings."""
         self.first = self._prepare(fold.train, fitted)
         return self._member(1, fold, Signals(None, patient=False))
@@ -89,12 +89,12 @@ class Session:
         others = (self._prepare(fold.train)[0] for fold in folds[1:])
         return self.store.begun(itertools.chain([self.first[0]], others))
 
-    def _member(self, number: int, fold: Fold, signals: Signals) -> Member:
+    def _member(self, number: int, fold: Fold, signals: Signals) -> FoldModel:
         settings, store = self.settings.training, self.store
         if settings.folds > 1:
             log.info(f"Fold {number} of {settings.folds}")
         if store and (store.work.model(number) / TUNING).exists():
-            member = Member.load(store.work.model(number), self.record, self.cell)
+            member = FoldModel.load(store.work.model(number), self.record, self.cell)
             self.restored_seconds += seconds_of(member.tuning.history)
             store.tidy(number)
             return member
@@ -114,10 +114,10 @@ class Session:
             self.record.settings["embedding"] = width = vectors.table.shape[1]
             log.info(f"The vectors are {width} wide, and so --embedding is {width}.")
             self.settings = self.record.resolved()
-        blueprint = blueprint_of(self.record, self.cell, tokenizer.size)
-        check_memory(blueprint, texts, self.settings.training.batch_size, self.devices.all)
-        weights = initial_weights(blueprint, texts, vectors, self.settings.training)
-        return Member(tokenizer, blueprint, weights, self.record.multi_label), texts
+        spec = spec_of(self.record, self.cell, tokenizer.size)
+        check_memory(spec, texts, self.settings.training.batch_size, self.devices.all)
+        weights = initial_weights(spec, texts, vectors, self.settings.training)
+        return FoldModel(tokenizer, spec, weights, self.record.multi_label), texts
 
     def _start(self, number: int, corpus: Corpus) -> Start:
         if self.first:
@@ -125,36 +125,36 @@ class Session:
             return start
         if not self.store:
             return self._prepare(corpus)
-        member = Member.load(self.store.work.model(number), self.record, self.cell, INITIAL)
+        member = FoldModel.load(self.store.work.model(number), self.record, self.cell, INITIAL)
         texts = member.tokenizer.encode(corpus.chunks())
-        check_memory(member.blueprint, texts, self.settings.training.batch_size, self.devices.all)
+        check_memory(member.spec, texts, self.settings.training.batch_size, self.devices.all)
         return member, texts
 
-    def _train_network(self, number: int, fold: Fold, signals: Signals) -> Member:
+    def _train_network(self, number: int, fold: Fold, signals: Signals) -> FoldModel:
         member, texts = self._start(number, fold.train)
         settings, store, targets = self.settings.training, self.store, targets_of(fold.train, self.record)
-        step = Step(member.blueprint, self.settings.step, total_steps(len(texts), settings))
+        step = Step(member.spec, self.settings.step, total_steps(len(texts), settings))
         weighting = class_weights(targets, self.record.classes, settings)
-        feed = Feed(texts, targets, weighting, settings, self.devices, is_sparse(step))
+        feed = BatchLoader(texts, targets, weighting, settings, self.devices, is_sparse(step))
         validate = self._validator(member, fold.validation)
         log.info(
-            f"Training {member.blueprint.parameters:,} parameters on {self.devices}: {len(texts):,} texts, "
+            f"Training {member.spec.parameters:,} parameters on {self.devices}: {len(texts):,} texts, "
             f"{len(fold.validation):,} more to validate; {texts.cut_share:.1%} of texts cut short, "
             f"{texts.unknown_share:.1%} of tokens unknown."
         )
-        learner = Learner(step, self.devices.of_first(member.weights), settings.seed, self.devices)
-        member.weights = {}  # the learner has its own
-        keeper = Keeper(store.work.model(number) if store else None, settings, signals)
+        trainer = Trainer(step, self.devices.of_first(member.weights), settings.seed, self.devices)
+        member.weights = {}  # the trainer has its own
+        checkpointer = Checkpointer(store.work.model(number) if store else None, settings, signals)
         tensorboard = store.tensorboard(number) if store else None
         with signals.deferred(), Display(settings, int(texts.lengths.sum()), tensorboard) as display:
-            history = train_epochs(learner, feed, validate, settings, keeper, display)
-        self.restored_seconds += keeper.restored_seconds
-        member.weights = learner.best_model
+            history = train_epochs(trainer, feed, validate, settings, checkpointer, display)
+        self.restored_seconds += checkpointer.restored_seconds
+        member.weights = trainer.best_model
         member.tuning.history, member.tuning.best_epoch = history, stopping.best_epoch(history, settings)
         member.tuning.lengths = length_histogram(texts.full_lengths)
         return member
 
-    def _validator(self, member: Member, corpus: Corpus) -> Callable[[Weights], stopping.Record]:
+    def _validator(self, member: FoldModel, corpus: Corpus) -> Callable[[Weights], stopping.EpochMetrics]:
         texts, targets = member.tokenizer.encode(corpus.chunks()), targets_of(corpus, self.record)
         monitor = self.settings.training.monitor
         names = list(dict.fromkeys(["loss", "accuracy", monitor]))
@@ -162,8 +162,8 @@ class Session:
         if math.isnan(metrics.monitor(monitor, targets, undecided)):
             raise InputError(f"The validation rows leave {monitor} undefined. Choose another --monitor.")
 
-        def validate(weights: Weights) -> stopping.Record:
-            logits = run_network(member.blueprint, weights, texts)
+        def validate(weights: Weights) -> stopping.EpochMetrics:
+            logits = run_network(member.spec, weights, texts)
             if not np.isfinite(logits).all():
                 raise DivergedError(
                     "The last step of the epoch left outputs that aren't finite. Try a lower --learning-rate."

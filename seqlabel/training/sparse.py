@@ -9,7 +9,7 @@ from collections.abc import Callable
 import jax
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
-from seqlabel.nn.blueprint import TABLE, Weights
+from seqlabel.model_spec import TABLE, Weights
 from seqlabel.training.loss import Batch
 from seqlabel.training.step import Step, TrainState
 

@@ -10,8 +10,8 @@ from flax import nnx
 from jaxtyping import Array, PRNGKeyArray, Scalar
 
 from seqlabel.config.training import StepSettings
-from seqlabel.nn.arrays import spell_out
-from seqlabel.nn.blueprint import Blueprint, Weights
+from seqlabel.model_spec import ModelSpec, Weights
+from seqlabel.nn.arrays import materialize
 from seqlabel.training.adversarial import with_adversary
 from seqlabel.training.loss import Batch, count_correct, cross_entropy
 from seqlabel.training.optimizer import make_optimizer
@@ -35,7 +35,7 @@ class TrainState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    blueprint: Blueprint
+    spec: ModelSpec
     settings: StepSettings
     total_steps: int  # for the schedule
 
@@ -47,16 +47,16 @@ class Step:
         steps, mask = state.steps + 1, batch.tokens.mask
 
         def loss_of(weights: Weights, nudge: Array | None = None) -> tuple[Scalar, Array]:
-            network = self.blueprint.assemble(weights | frozen)
+            network = self.spec.assemble(weights | frozen)
             rngs = nnx.Rngs(jax.random.fold_in(key, steps))
             x = network.embed(batch.tokens, rngs)
             if nudge is not None:
-                x = spell_out(x) + nudge
+                x = materialize(x) + nudge
             logits = network.head(network.pool(x, mask, rngs), rngs)
             return cross_entropy(logits, batch, self.settings.label_smoothing), logits
 
-        if (size := self.settings.adversarial) and self.blueprint.settings.network == "recurrent":
-            clean = spell_out(self.blueprint.assemble(state.weights | frozen).embed(batch.tokens))
+        if (size := self.settings.adversarial) and self.spec.settings.network == "recurrent":
+            clean = materialize(self.spec.assemble(state.weights | frozen).embed(batch.tokens))
             (loss, logits), gradient = with_adversary(loss_of, state.weights, clean, mask, size)
         else:
             (loss, logits), gradient = jax.value_and_grad(loss_of, has_aux=True)(state.weights)

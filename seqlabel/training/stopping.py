@@ -5,12 +5,12 @@ import math
 
 from seqlabel.config.training import TrainingSettings
 
-Record = dict[str, float]  # one epoch's figures
+EpochMetrics = dict[str, float]  # one epoch's figures
 
 
 @dataclasses.dataclass
 class Progress:
-    history: list[Record] = dataclasses.field(default_factory=list)
+    history: list[EpochMetrics] = dataclasses.field(default_factory=list)
     batches: int = 0  # these three count the unfinished epoch
     tokens: int = 0
     seconds: float = 0.0
@@ -21,11 +21,11 @@ class Progress:
         return len(self.history) + 1
 
 
-def best_epoch(history: list[Record], settings: TrainingSettings) -> int:
+def best_epoch(history: list[EpochMetrics], settings: TrainingSettings) -> int:
     return int(max(history, key=lambda record: _merit(record, settings))["epoch"])
 
 
-def should_stop(history: list[Record], settings: TrainingSettings) -> bool:
+def should_stop(history: list[EpochMetrics], settings: TrainingSettings) -> bool:
     """Whether the epochs have run out, or `patience` epochs in a row brought no gain of `min_delta`."""
     to_beat, stale = (-math.inf, -math.inf), 0
     for record in history:
@@ -37,7 +37,7 @@ def should_stop(history: list[Record], settings: TrainingSettings) -> bool:
     return len(history) >= settings.epochs or 0 < settings.patience <= stale
 
 
-def _merit(record: Record, settings: TrainingSettings) -> tuple[float, float]:
+def _merit(record: EpochMetrics, settings: TrainingSettings) -> tuple[float, float]:
     """Higher is better. A small validation set often ties, and then the loss decides."""
     score = record[f"validation_{settings.monitor}"]
     return -score if settings.monitor == "loss" else score, -record["validation_loss"]

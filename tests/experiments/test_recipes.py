@@ -11,7 +11,7 @@ from experiments.recipes import RECIPES
 from seqlabel.cells.registry import find_cell
 from seqlabel.cli import main
 from seqlabel.config.settings import Settings, read_recipe
-from seqlabel.nn.blueprint import Blueprint
+from seqlabel.model_spec import ModelSpec
 from seqlabel.text.tokenizer import fit_tokenizer
 
 FEATURES = 34_402  # of the n-gram tutorial's split
@@ -40,8 +40,8 @@ def test_every_recipe_file_is_listed():
 def test_trainable_parameters_equal_the_tutorials(name):
     settings = settings_of(name, **({"embedding": 300} if name == "toxicity_bilstm" else {}))
     ids = FEATURES + 1 if settings.model.network == "bag" else settings.text.vocab_size
-    blueprint = Blueprint(settings.model, find_cell(settings.model.cell), ids, 1)
-    trainable = [shape for layer, shape in blueprint.shapes.items() if layer not in blueprint.frozen]
+    spec = ModelSpec(settings.model, find_cell(settings.model.cell), ids, 1)
+    trainable = [shape for layer, shape in spec.shapes.items() if layer not in spec.frozen]
     assert sum(map(math.prod, trainable)) == KERAS_PARAMETERS[name]
     assert settings.training.preset == "plain"
 

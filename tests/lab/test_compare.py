@@ -15,7 +15,7 @@ from seqlabel.config.model import ModelSettings
 from seqlabel.errors import InputError
 from seqlabel.lab.cells import digest, matching_width
 from seqlabel.lab.trials import Arena
-from seqlabel.nn.blueprint import Blueprint
+from seqlabel.model_spec import ModelSpec
 
 CELL = """
 import jax.numpy as jnp
@@ -182,9 +182,9 @@ def test_matching_parameters(reviews, options):
     def elman(hidden):  # with 8 inputs and one output
         return (8 + hidden + 1) * hidden + hidden + 1
 
-    blueprint = Blueprint(ModelSettings(embedding=8, hidden=8, bidirectional=False), Elman, 50, 1)
+    spec = ModelSpec(ModelSettings(embedding=8, hidden=8, bidirectional=False), Elman, 50, 1)
     for budget in 1, 100, 5000:
-        assert matching_width(blueprint, budget) == min(range(1, 99), key=lambda h: abs(elman(h) - budget))
+        assert matching_width(spec, budget) == min(range(1, 99), key=lambda h: abs(elman(h) - budget))
     found = seqlabel.compare(reviews(), cells=["lstm", "elman"], seeds=1, match_parameters=True, **options)
     sizes = [(cell["hidden"], cell["outside_embedding"]) for cell in found.cells.values()]
     assert sizes == [(8, 4 * 17 * 8 + 9), (19, elman(19))]

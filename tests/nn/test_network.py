@@ -11,12 +11,12 @@ from flax import nnx
 
 from seqlabel.cells.registry import CELLS
 from seqlabel.config.settings import Settings
+from seqlabel.inference.forward import run_network
+from seqlabel.model_spec import ModelSpec
 from seqlabel.nn.arrays import Tokens
-from seqlabel.nn.blueprint import Blueprint
 from seqlabel.nn.compiling import random_key
 from seqlabel.nn.dropout import drop_channels, drop_recurrence, zoneout
 from seqlabel.nn.pooling import Convolution, Pooling
-from seqlabel.prediction.inference import run_network
 from seqlabel.text.encoded import Encoded
 
 WORDS = 9
@@ -32,9 +32,9 @@ MODELS = {
 
 def build(**settings):
     model = Settings.of({"preset": "plain", "embedding": 5, "hidden": 4} | settings).model
-    blueprint, random = Blueprint(model, CELLS[model.cell], WORDS, 3), np.random.default_rng(0)
-    shapes = blueprint.shapes
-    return blueprint, {name: random.normal(0, 0.5, shapes[name]).astype("f4") for name in sorted(shapes)}
+    spec, random = ModelSpec(model, CELLS[model.cell], WORDS, 3), np.random.default_rng(0)
+    shapes = spec.shapes
+    return spec, {name: random.normal(0, 0.5, shapes[name]).astype("f4") for name in sorted(shapes)}
 
 
 def tokens_of(texts, time, padding=0):
@@ -45,9 +45,9 @@ def tokens_of(texts, time, padding=0):
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def logits_and_gradient(blueprint, weights, tokens, seed=None):
+def logits_and_gradient(spec, weights, tokens, seed=None):
     def total(weights):
-        logits = blueprint.assemble(weights)(tokens, None if seed is None else nnx.Rngs(random_key(seed)))
+        logits = spec.assemble(weights)(tokens, None if seed is None else nnx.Rngs(random_key(seed)))
         return jnp.sin(logits).sum(), logits
 
     gradient, logits = jax.grad(total, has_aux=True)(weights)
@@ -56,11 +56,11 @@ def logits_and_gradient(blueprint, weights, tokens, seed=None):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_text_is_independent_of_its_batch_and_padding_and_short_ones_are_finite(name):
-    blueprint, weights = build(**MODELS[name])
+    spec, weights = build(**MODELS[name])
     texts = [[3, 4, 5, 6, 2, 8, 7], [], [5], [1, 1, 1], [2, 7] * 9]
-    together, gradient = logits_and_gradient(blueprint, weights, tokens_of(texts, time=27, padding=6))
+    together, gradient = logits_and_gradient(spec, weights, tokens_of(texts, time=27, padding=6))
     assert all(np.isfinite(value).all() for value in [together, *gradient.values()])
-    forward = jax.jit(lambda tokens: blueprint.assemble(weights)(tokens))
+    forward = jax.jit(lambda tokens: spec.assemble(weights)(tokens))
     alone = np.concatenate([forward(tokens_of([text], time=18)) for text in texts])
     np.testing.assert_allclose(together, alone, atol=1e-5)
     assert len(np.unique(alone.round(4), axis=0)) == len(texts)
@@ -97,9 +97,9 @@ def test_recomputation_over_several_chunks_equals_the_plain_scan():
 
 
 def test_the_plain_scan_has_forward_mode_and_second_derivatives():
-    blueprint, weights = build(scan="plain", cell="elman")
+    spec, weights = build(scan="plain", cell="elman")
     name, tokens = "encoder.layers.0.cells.0.b", tokens_of([[3, 4, 5]], time=3)
-    slope = jax.jit(jax.grad(lambda b: blueprint.assemble(weights | {name: b})(tokens).sum()))
+    slope = jax.jit(jax.grad(lambda b: spec.assemble(weights | {name: b})(tokens).sum()))
     curvature = jax.jit(jax.jacfwd(slope))(weights[name])
     differences = [(slope(weights[name] + h) - slope(weights[name] - h)) / 0.02 for h in 0.01 * np.eye(4)]
     np.testing.assert_allclose(curvature, differences, atol=2e-3)
@@ -107,8 +107,8 @@ def test_the_plain_scan_has_forward_mode_and_second_derivatives():
 
 def test_recomputation_needs_far_less_memory_on_long_texts():
     def temporary_bytes(recompute):
-        blueprint, weights = build(hidden=32, recompute=recompute)
-        program = logits_and_gradient.lower(blueprint, weights, tokens_of([[1]] * 8, time=2048)).compile()
+        spec, weights = build(hidden=32, recompute=recompute)
+        program = logits_and_gradient.lower(spec, weights, tokens_of([[1]] * 8, time=2048)).compile()
         return program.memory_analysis().temp_size_in_bytes
 
     assert temporary_bytes(True) < temporary_bytes(False) / 5
@@ -125,11 +125,9 @@ def test_bfloat16_products_are_close_and_keep_float32_gradients():
 
 
 def test_a_stack_reads_a_text_in_two_pieces_as_in_one():
-    blueprint, weights = build(layers=2)
+    spec, weights = build(layers=2)
     x = np.random.default_rng(0).normal(size=(6, 2, 5)).astype("f4")
-    encode = jax.jit(
-        lambda x, states: blueprint.assemble(weights).encoder(x, jnp.ones(x.shape[:2], bool), states)
-    )
+    encode = jax.jit(lambda x, states: spec.assemble(weights).encoder(x, jnp.ones(x.shape[:2], bool), states))
     whole, first = encode(x, None), encode(x[:3], None)
     second = encode(x[3:], first.states)
     np.testing.assert_allclose(np.concatenate([first.outputs, second.outputs]), whole.outputs, atol=1e-6)
@@ -137,14 +135,14 @@ def test_a_stack_reads_a_text_in_two_pieces_as_in_one():
 
 
 def test_the_backward_direction_is_a_forward_run_on_the_reversed_text():
-    blueprint, weights = build(bidirectional=True)
+    spec, weights = build(bidirectional=True)
     weights |= {
         name.replace("cells.0", "cells.1"): value for name, value in weights.items() if "cells.0" in name
     }
 
     @jax.jit
     def outputs(tokens):
-        network = blueprint.assemble(weights)
+        network = spec.assemble(weights)
         return network.encoder(network.embedding(tokens), tokens.mask).outputs
 
     both = outputs(tokens_of([[3, 4, 5, 6, 7], [7, 6, 5, 4, 3]], time=11, padding=2))[:5]
@@ -167,15 +165,15 @@ def test_pooling_and_convolution_match_numpy():
 
 def test_channel_and_recurrent_masks_are_constant_over_time_and_new_at_each_step():
     rngs, ones = nnx.Rngs(random_key(0)), jnp.ones((6, 8, 4))
-    blueprint, weights = build(recurrent_dropout=0.5, cell="elman")
+    spec, weights = build(recurrent_dropout=0.5, cell="elman")
     cell = (
-        blueprint.assemble(weights | {"encoder.layers.0.cells.0.U": np.eye(4, dtype="f4")})
+        spec.assemble(weights | {"encoder.layers.0.cells.0.U": np.eye(4, dtype="f4")})
         .encoder.layers[0]
         .cells[0]
     )
     for draw in (
         lambda: drop_channels(ones, 0.5, rngs),
-        lambda: drop_recurrence(cell, ones, 8, blueprint.settings, rngs)[0].recur(ones),
+        lambda: drop_recurrence(cell, ones, 8, spec.settings, rngs)[0].recur(ones),
     ):
         first, second = np.asarray(draw()), np.asarray(draw())
         assert (first == first[0]).all() and set(first.flat) == {0, 2}
@@ -183,9 +181,9 @@ def test_channel_and_recurrent_masks_are_constant_over_time_and_new_at_each_step
 
 
 def test_weight_drop_thins_every_recurrent_matrix_of_a_copy():
-    blueprint, weights = build(cell="gru-before", hidden=16)
-    cell = blueprint.assemble(weights).encoder.layers[0].cells[0]
-    settings = dataclasses.replace(blueprint.settings, weight_drop=0.5)
+    spec, weights = build(cell="gru-before", hidden=16)
+    cell = spec.assemble(weights).encoder.layers[0].cells[0]
+    settings = dataclasses.replace(spec.settings, weight_drop=0.5)
     dropped, _ = drop_recurrence(cell, jnp.ones((1, 1, 5)), 1, settings, nnx.Rngs(random_key(0)))
     zeros = [np.mean(matrix[...] == 0) for matrix in (dropped.U, dropped.U_n, dropped.W, cell.U)]
     assert zeros == pytest.approx([0.5, 0.5, 0, 0], abs=0.1)
@@ -200,10 +198,10 @@ def test_zoneout_predicts_with_the_mean_of_its_training_masks():
 
 @pytest.mark.parametrize("name", ["last", "convolution", "max", "bag"])
 def test_many_texts_in_blocks_get_the_logits_of_the_network(name):
-    blueprint, weights = build(**MODELS[name])
+    spec, weights = build(**MODELS[name])
     random = np.random.default_rng(0)
     texts = [random.integers(1, WORDS, length).tolist() for length in random.integers(0, 16, 2100)]
     lengths = np.array([len(text) for text in texts])
     encoded = Encoded(np.concatenate(texts).astype(np.uint16), np.cumsum([0, *lengths]), lengths)
-    expected = jax.jit(lambda tokens: blueprint.assemble(weights)(tokens))(tokens_of(texts, time=16))
-    np.testing.assert_allclose(run_network(blueprint, weights, encoded), expected, atol=1e-5)
+    expected = jax.jit(lambda tokens: spec.assemble(weights)(tokens))(tokens_of(texts, time=16))
+    np.testing.assert_allclose(run_network(spec, weights, encoded), expected, atol=1e-5)

@@ -17,7 +17,7 @@ import safetensors.numpy
 import seqlabel
 from seqlabel.errors import StoppedError
 from seqlabel.runs import files
-from seqlabel.training.learner import STACK, Learner
+from seqlabel.training.trainer import STACK, Trainer
 
 # Everything that has a state or draws random numbers is on. An epoch has 20 steps.
 SETTINGS = {
@@ -174,16 +174,16 @@ def on_call(number, action):
 @contextlib.contextmanager
 def at_step(number=None, action=None):
     """`action` comes before the stack that holds this step. Collects the numbers of the steps taken."""
-    learn, steps = Learner.learn, []
+    learn, steps = Trainer.learn, []
 
-    def counting(learner, stack):
+    def counting(trainer, stack):
         coming = range(len(steps) + 1, len(steps) + 1 + int(stack.size))
         if number in coming:
             action()
         steps.extend(coming)
-        learn(learner, stack)
+        learn(trainer, stack)
 
-    with mock.patch.object(Learner, "learn", counting):
+    with mock.patch.object(Trainer, "learn", counting):
         yield steps
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import seqlabel
 from seqlabel.errors import StoppedError
-from seqlabel.runs.record import FORMAT
+from seqlabel.runs.manifest import FORMAT
 from tests.runs import helpers
 
 STORED = Path(__file__).with_name("stored")

@@ -12,7 +12,6 @@ import seqlabel
 from seqlabel import InputError
 from seqlabel.config.presets import PLAIN
 from seqlabel.config.text import TextSettings
-from seqlabel.runs import record
 from tests.runs import helpers
 
 STORED = Path(__file__).with_name("stored") / "format-1"

@@ -175,7 +175,7 @@ def test_trained_subwords_fill_the_table_and_repeat(vocab_size):
     assert rows(first.encoded) == rows(second.encoded)
 
 
-def test_trained_subwords_spell_out_any_text_of_known_characters():
+def test_trained_subwords_materialize_any_text_of_known_characters():
     tokenizer = fit(
         ["playing [UNK], played"] * 3, tokens="subwords", lowercase=False, vocab_size=99
     ).tokenizer

@@ -17,13 +17,13 @@ from seqlabel.cli import main
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
 from seqlabel.errors import StoppedError
+from seqlabel.inference.sharded import Lanes
+from seqlabel.model_spec import ModelSpec
 from seqlabel.nn.arrays import Tokens
-from seqlabel.nn.blueprint import Blueprint
 from seqlabel.nn.compiling import random_key
 from seqlabel.nn.engines import engine_name
-from seqlabel.prediction.lanes import Lanes
 from seqlabel.runs import files
-from seqlabel.training import learner
+from seqlabel.training import trainer
 from seqlabel.training.cluster import SLURM_VARIABLES
 from seqlabel.training.devices import Devices
 from seqlabel.training.loss import Batch
@@ -206,17 +206,17 @@ def test_the_step_lowers_for_cuda_and_tpu(cell, scan, precision):
     for platform in "gpu", "tpu":
         assert engine_name(Settings.of(chosen).model, find_cell(cell), platform) == scan
     settings = Settings.of(chosen | {"scan": scan})
-    step = Step(Blueprint(settings.model, find_cell(cell), vocabulary=40, outputs=3), settings.step, 10)
+    step = Step(ModelSpec(settings.model, find_cell(cell), vocabulary=40, outputs=3), settings.step, 10)
 
     def whole_numbers(*shape):
         return jax.ShapeDtypeStruct(shape, np.int32)
 
-    state = jax.eval_shape(lambda: step.start(step.blueprint.initial_weights(random_key(0))))
+    state = jax.eval_shape(lambda: step.start(step.spec.initial_weights(random_key(0))))
     tokens = Tokens(words=whole_numbers(16, 3), ids=whole_numbers(8, 4), lengths=whole_numbers(4))
     batch = Batch(tokens, whole_numbers(4), jax.ShapeDtypeStruct((4,), np.float32), whole_numbers(32))
-    stacked = jax.tree.map(lambda one: jax.ShapeDtypeStruct((learner.STACK, *one.shape), one.dtype), batch)
-    stack = learner.Stack(stacked, whole_numbers())
-    program = jax.jit(functools.partial(learner.step_program, step))
+    stacked = jax.tree.map(lambda one: jax.ShapeDtypeStruct((trainer.STACK, *one.shape), one.dtype), batch)
+    stack = trainer.Stack(stacked, whole_numbers())
+    program = jax.jit(functools.partial(trainer.step_program, step))
     exported = jax.export.export(program, platforms=["cuda", "tpu"])(
         state, whole_numbers(40), {}, stack, jax.random.key_data(random_key(0))
     )

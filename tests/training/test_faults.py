@@ -15,7 +15,7 @@ import pytest
 import seqlabel
 from seqlabel import InputError
 from seqlabel.errors import StoppedError
-from seqlabel.training import keeper, session
+from seqlabel.training import checkpointer, session
 from tests.runs import helpers
 from tests.runs.helpers import STEPS, at_step, before, outcome, resume, send, train
 from tests.runs.processes import Command
@@ -129,7 +129,7 @@ def test_texts_in_memory_resume_when_they_are_passed_again(tmp_path):
 def test_a_long_epoch_is_saved_by_time(seconds_per_step, saves, tmp_path):
     clock = mock.Mock(monotonic=lambda: seconds_per_step * len(steps))
     with (
-        mock.patch.object(keeper, "time", clock),
+        mock.patch.object(checkpointer, "time", clock),
         at_step(STEPS, mock.Mock(side_effect=KeyboardInterrupt)) as steps,
         pytest.raises(KeyboardInterrupt),
     ):

@@ -15,9 +15,9 @@ import seqlabel
 from seqlabel import DivergedError, InputError
 from seqlabel.cli import main
 from seqlabel.errors import StorageError
-from seqlabel.nn.blueprint import Blueprint
+from seqlabel.model_spec import ModelSpec
 from seqlabel.training import memory, session
-from seqlabel.training.learner import STACK, Learner
+from seqlabel.training.trainer import STACK, Trainer
 from tests.runs import helpers
 from tests.runs.helpers import STEPS, before, contents, finished, outcome, resume, train, unfinished
 from tests.runs.processes import Command
@@ -146,7 +146,7 @@ def test_predictions_never_replace_a_pipe(tmp_path, capsys):
     ],
 )
 def test_an_impossible_size_is_refused_before_anything_is_allocated(settings, message, tmp_path):
-    with before(Blueprint, "initial_weights", pytest.fail), pytest.raises(InputError, match=message):
+    with before(ModelSpec, "initial_weights", pytest.fail), pytest.raises(InputError, match=message):
         train(tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
 
@@ -154,7 +154,7 @@ def test_an_impossible_size_is_refused_before_anything_is_allocated(settings, me
 def test_a_batch_too_large_for_a_container_is_refused_before_it_is_packed(tmp_path, monkeypatch):
     (tmp_path / "memory.max").write_text("60000\n")
     monkeypatch.setattr(memory, "CONTAINER_LIMIT", tmp_path / "memory.max")
-    monkeypatch.setattr(session, "Feed", mock.Mock(side_effect=StopIteration))
+    monkeypatch.setattr(session, "BatchLoader", mock.Mock(side_effect=StopIteration))
     with pytest.raises(InputError, match="Lower --batch-size"):
         train(None, batch_size=2**31 - 1)
     with pytest.raises(StopIteration):
@@ -162,15 +162,15 @@ def test_a_batch_too_large_for_a_container_is_refused_before_it_is_packed(tmp_pa
 
 
 def poison_at(step):
-    learn = Learner.learn
+    learn = Trainer.learn
 
-    def poisoned(learner, stack):
-        numbers = int(learner.state.steps) + 1 + np.arange(STACK)
+    def poisoned(trainer, stack):
+        numbers = int(trainer.state.steps) + 1 + np.arange(STACK)
         weights = np.where(numbers[:, None] == step, np.float32("inf"), stack.batches.weights)
-        batches = learner.devices.split(stack.batches._replace(weights=weights))
-        learn(learner, stack._replace(batches=batches))
+        batches = trainer.devices.split(stack.batches._replace(weights=weights))
+        learn(trainer, stack._replace(batches=batches))
 
-    return mock.patch.object(Learner, "learn", poisoned)
+    return mock.patch.object(Trainer, "learn", poisoned)
 
 
 def test_a_loss_that_is_not_finite_names_its_step_and_keeps_the_last_good_model(tmp_path, capsys):

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 
 import seqlabel
 from seqlabel.config.training import StepSettings
-from seqlabel.prediction.inference import probabilities_of
+from seqlabel.inference.forward import probabilities_of
 from seqlabel.training.adversarial import with_adversary
 from seqlabel.training.loss import Batch, count_correct, cross_entropy
 from seqlabel.training.optimizer import learning_rate, make_optimizer

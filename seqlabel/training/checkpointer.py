@@ -15,8 +15,8 @@ from seqlabel.config.training import TrainingSettings
 from seqlabel.errors import StoppedError
 from seqlabel.runs.files import write_weights
 from seqlabel.runs.folder import WEIGHTS
-from seqlabel.training.learner import Learner
-from seqlabel.training.stopping import Progress, Record, should_stop
+from seqlabel.training.stopping import EpochMetrics, Progress, should_stop
+from seqlabel.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class Signals(contextlib.ExitStack):
     """Turns Ctrl-C and SIGTERM into a `StoppedError` that says how to go on."""
 
     def __init__(self, how_to_resume: str | None, patient: bool) -> None:
-        """While `patient`, a signal is only noted, for the keeper to act on."""
+        """While `patient`, a signal is only noted, for the checkpointer to act on."""
         super().__init__()
         self.how_to_resume, self.patient, self.number = how_to_resume, patient, 0
         if how_to_resume and threading.current_thread() is threading.main_thread():
@@ -53,7 +53,7 @@ class Signals(contextlib.ExitStack):
             self.stop_for(number)
 
 
-class Keeper:
+class Checkpointer:
     """Keeps the checkpoints in one model's folder. Without a folder, it keeps nothing."""
 
     def __init__(self, folder: Path | None, settings: TrainingSettings, signals: Signals) -> None:
@@ -61,37 +61,37 @@ class Keeper:
         self.saved_at = time.monotonic()
         self.restored_seconds = 0.0  # that the training had taken before it was resumed
 
-    def restore(self, learner: Learner) -> Progress:
+    def restore(self, trainer: Trainer) -> Progress:
         if self.folder is None:
             return Progress()
         from seqlabel.runs import checkpoints  # Orbax is slow to import
 
-        saved = checkpoints.load_newest(self.folder, learner.arrays(), self._checked)
+        saved = checkpoints.load_newest(self.folder, trainer.arrays(), self._checked)
         if saved is None:
             if (self.folder / WEIGHTS).exists():
                 log.warning(f"{self.folder} has no checkpoint, so its training starts from the first epoch.")
             return Progress()
         arrays, progress = saved
-        learner.restore(arrays)
+        trainer.restore(arrays)
         self.restored_seconds = progress.seconds + seconds_of(progress.history)
         log.info(f"Resuming after {progress.epoch - 1:,} epochs and {progress.batches:,} batches.")
         return progress
 
-    def save_if_due(self, learner: Learner, progress: Progress) -> None:
+    def save_if_due(self, trainer: Trainer, progress: Progress) -> None:
         is_late = time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds
-        if self.folder and any(learner.devices.agree([self.signals.number, is_late])):
-            self.save(learner, progress, is_best=False)
+        if self.folder and any(trainer.devices.agree([self.signals.number, is_late])):
+            self.save(trainer, progress, is_best=False)
 
-    def save(self, learner: Learner, progress: Progress, is_best: bool) -> None:
+    def save(self, trainer: Trainer, progress: Progress, is_best: bool) -> None:
         if self.folder is None:
             return
         from seqlabel.runs import checkpoints
 
-        if is_best and learner.devices.is_writer:  # an unfinished run predicts with its best epoch so far
-            write_weights(self.folder / WEIGHTS, learner.best_model)
-        checkpoints.save(self.folder, (progress.epoch, progress.batches), learner.arrays(), progress)
+        if is_best and trainer.devices.is_writer:  # an unfinished run predicts with its best epoch so far
+            write_weights(self.folder / WEIGHTS, trainer.best_model)
+        checkpoints.save(self.folder, (progress.epoch, progress.batches), trainer.arrays(), progress)
         self.saved_at = time.monotonic()
-        self.signals.stop_for(int(learner.devices.agree([self.signals.number])[0]))
+        self.signals.stop_for(int(trainer.devices.agree([self.signals.number])[0]))
 
     def _checked(self, stored: Any) -> Progress:
         progress = msgspec.convert(stored, Progress)
@@ -102,5 +102,5 @@ class Keeper:
         return progress
 
 
-def seconds_of(history: list[Record]) -> float:
+def seconds_of(history: list[EpochMetrics]) -> float:
     return sum(record.get("seconds", 0.0) for record in history)

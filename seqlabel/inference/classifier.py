@@ -17,12 +17,12 @@ from seqlabel.config.inherited import is_inherited, like_training
 from seqlabel.config.settings import Settings
 from seqlabel.data.corpus import Corpus, as_corpus, class_name
 from seqlabel.errors import InputError, did_you_mean
-from seqlabel.prediction.member import Explanation, Member
-from seqlabel.prediction.scoring import check_groups, check_labels, groups_of, targets_of
-from seqlabel.runs import claims
+from seqlabel.inference.fold_model import Explanation, FoldModel
+from seqlabel.inference.scoring import check_groups, check_labels, groups_of, targets_of
+from seqlabel.runs import locking
 from seqlabel.runs.files import write_bytes, write_json
 from seqlabel.runs.folder import NEW, RECORD, REPORT, RESULTS, TUNING, WEIGHTS, RunFolder
-from seqlabel.runs.record import Record
+from seqlabel.runs.manifest import RunManifest
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,9 @@ log = logging.getLogger(__name__)
 class Classifier:
     """Texts in, labels out. Texts may be a list, an array, a pandas or polars column, or a `Corpus`."""
 
-    def __init__(self, record: Record, members: list[Member], results: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, record: RunManifest, members: list[FoldModel], results: dict[str, Any] | None = None
+    ) -> None:
         self.record, self.members = record, members
         self.settings = record.resolved()
         self.results = results  # what the report shows; None for a run that has not finished
@@ -48,7 +50,7 @@ class Classifier:
     @property
     def parameters(self) -> int:
         """The trainable parameters of the network; with folds, of the first."""
-        return self.members[0].blueprint.parameters
+        return self.members[0].spec.parameters
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -145,14 +147,14 @@ class Classifier:
         """Write a run folder that `seqlabel.load` and the command line open."""
         self._finished_results()
         run = RunFolder(path)
-        with claims.claimed(run, overwrite):
-            new = claims.new_run(run)
+        with locking.claimed(run, overwrite):
+            new = locking.new_run(run)
             for number, member in enumerate(self.members, 1):
                 member.save_text(new.model(number))
                 member.save_trained(new.model(number))
             self.save_results(new)
             write_json(new.path / RECORD, self.record)
-            claims.promote(run)
+            locking.promote(run)
 
     def save_results(self, run: RunFolder) -> None:
         if self.settings.training.report:
@@ -178,7 +180,7 @@ class Classifier:
                 f"Using the earlier run in {run.path}: the training that is to replace it has not finished. "
                 f"Go on with `seqlabel resume`, or delete {run.path / NEW}."
             )
-        return Classifier(record, [Member.load(folder, record, kind) for folder in folders], results)
+        return Classifier(record, [FoldModel.load(folder, record, kind) for folder in folders], results)
 
     def _finished_results(self) -> dict[str, Any]:
         if self.results is None:
@@ -194,7 +196,7 @@ def _mean_explanation(by_fold: Sequence[Explanation]) -> Explanation:
 
 
 def stored_settings(
-    run: RunFolder, record: Record, cell: str | type[Cell] | None
+    run: RunFolder, record: RunManifest, cell: str | type[Cell] | None
 ) -> tuple[Settings, type[Cell]]:
     """A run's settings and cell. The code that a run names is run only if the caller names it too."""
     settings = record.resolved()

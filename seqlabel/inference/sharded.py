@@ -8,8 +8,8 @@ import jax
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array, Float
 
+from seqlabel.model_spec import Weights
 from seqlabel.nn.arrays import Tokens
-from seqlabel.nn.blueprint import Weights
 from seqlabel.nn.compiling import compiled
 from seqlabel.nn.cores import devices_up_to
 

@@ -14,9 +14,9 @@ from seqlabel.analysis.metrics import Probabilities
 from seqlabel.cells.base import Cell
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
-from seqlabel.nn.blueprint import Blueprint, Weights
-from seqlabel.prediction.attribution import token_weights
-from seqlabel.prediction.inference import probabilities_of, run_network
+from seqlabel.inference.attribution import token_weights
+from seqlabel.inference.forward import probabilities_of, run_network
+from seqlabel.model_spec import ModelSpec, Weights
 from seqlabel.runs.files import (
     RESTORE,
     check_seal,
@@ -27,7 +27,7 @@ from seqlabel.runs.files import (
     write_weights,
 )
 from seqlabel.runs.folder import INITIAL, LINEAR, TEXT, TUNING, WEIGHTS
-from seqlabel.runs.record import Record
+from seqlabel.runs.manifest import RunManifest
 from seqlabel.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ Temperature = Annotated[float, msgspec.Meta(ge=1e-9)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
-class Tuning(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+class Calibration(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """What is settled after the last epoch, on validation data. Its file marks a model as finished."""
 
     temperature: Temperature = 1.0
@@ -52,17 +52,17 @@ class Tuning(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 @dataclasses.dataclass
-class Member:
+class FoldModel:
     tokenizer: Tokenizer
-    blueprint: Blueprint
+    spec: ModelSpec
     weights: Weights
     multi_label: bool
-    tuning: Tuning = dataclasses.field(default_factory=Tuning)
+    tuning: Calibration = dataclasses.field(default_factory=Calibration)
     linear: "LinearModel | None" = None
 
     def outputs(self, texts: Corpus, pooled: bool = False) -> Float[np.ndarray, "texts _"]:
         """The network's logits, or its pooled vectors."""
-        return run_network(self.blueprint, self.weights, self.tokenizer.encode(texts.chunks()), pooled)
+        return run_network(self.spec, self.weights, self.tokenizer.encode(texts.chunks()), pooled)
 
     def logits(self, texts: Corpus) -> dict[str, Float[np.ndarray, "texts _"]]:
         logits = {"network": self.outputs(texts)}
@@ -85,7 +85,7 @@ class Member:
     def explain(self, texts: Corpus, classes: np.ndarray) -> list[Explanation]:
         """For each text, how far each token moved the network towards that text's entry of `classes`."""
         encoded = self.tokenizer.encode(texts.chunks())
-        pushes = token_weights(self.blueprint, self.weights, encoded, classes, self.multi_label)
+        pushes = token_weights(self.spec, self.weights, encoded, classes, self.multi_label)
         return [
             list(zip(self.tokenizer.tokens(text), (push / self.tuning.temperature).tolist(), strict=True))
             for text, push in zip(texts.texts, pushes, strict=True)
@@ -106,14 +106,14 @@ class Member:
         write_json(folder / TUNING, self.tuning)
 
     @staticmethod
-    def load(folder: Path, record: Record, cell: type[Cell], weights_file: str = WEIGHTS) -> "Member":
+    def load(folder: Path, record: RunManifest, cell: type[Cell], weights_file: str = WEIGHTS) -> "FoldModel":
         check_seal(folder / TEXT)
         tokenizer = Tokenizer.load(folder / TEXT)
-        blueprint = blueprint_of(record, cell, tokenizer.size)
-        weights = read_weights(folder / weights_file, blueprint.shapes)
-        member = Member(tokenizer, blueprint, jax.device_put(weights), record.multi_label)
+        spec = spec_of(record, cell, tokenizer.size)
+        weights = read_weights(folder / weights_file, spec.shapes)
+        member = FoldModel(tokenizer, spec, jax.device_put(weights), record.multi_label)
         if (folder / TUNING).exists():
-            member.tuning = read_json(folder / TUNING, Tuning)
+            member.tuning = read_json(folder / TUNING, Calibration)
             if not member.tuning.best_epoch:
                 raise InputError(f"{folder / TUNING} is damaged (it names no best epoch). {RESTORE}")
         if member.tuning.network_weight is not None:
@@ -124,13 +124,13 @@ class Member:
         widths = [len(thresholds) for thresholds in member.tuning.thresholds.values()]
         if member.linear:
             widths += member.linear.biases.shape
-        if any(width != blueprint.outputs for width in widths):
+        if any(width != spec.outputs for width in widths):
             raise InputError(
                 f"The thresholds or the linear model in {folder} don't fit the classes. {RESTORE}"
             )
         return member
 
 
-def blueprint_of(record: Record, cell: type[Cell], vocabulary: int) -> Blueprint:
+def spec_of(record: RunManifest, cell: type[Cell], vocabulary: int) -> ModelSpec:
     settings, classes = record.resolved().model, len(record.classes)
-    return Blueprint(settings, cell, vocabulary, 1 if classes == 2 and not record.multi_label else classes)
+    return ModelSpec(settings, cell, vocabulary, 1 if classes == 2 and not record.multi_label else classes)

@@ -4,16 +4,16 @@ import logging
 
 from seqlabel.analysis import calibration
 from seqlabel.config.training import TrainingSettings
+from seqlabel.inference.fold_model import FoldModel
+from seqlabel.inference.scoring import targets_of
 from seqlabel.linear.model import LinearModel
-from seqlabel.prediction.member import Member
-from seqlabel.prediction.scoring import targets_of
-from seqlabel.runs.record import Record
-from seqlabel.training.parts import Fold
+from seqlabel.runs.manifest import RunManifest
+from seqlabel.training.splits import Fold
 
 log = logging.getLogger(__name__)
 
 
-def tune(member: Member, fold: Fold, record: Record, settings: TrainingSettings) -> None:
+def tune(member: FoldModel, fold: Fold, record: RunManifest, settings: TrainingSettings) -> None:
     if not (settings.blend or settings.calibrate or record.multi_label):
         return
     if settings.blend:

@@ -10,7 +10,7 @@ import optax
 from jaxtyping import PyTree
 
 from seqlabel.errors import DivergedError
-from seqlabel.nn.blueprint import TABLE, Weights
+from seqlabel.model_spec import TABLE, Weights
 from seqlabel.nn.compiling import GENERATOR, compiled, random_key
 from seqlabel.training.devices import Devices, local
 from seqlabel.training.loss import Batch
@@ -28,10 +28,10 @@ class Stack(NamedTuple):
     size: np.int32  # how many of them are real
 
 
-class Learner:
+class Trainer:
     def __init__(self, step: Step, weights: Weights, seed: int, devices: Devices) -> None:
         self.step, self.devices = step, devices
-        frozen = step.blueprint.frozen
+        frozen = step.spec.frozen
         self.frozen = devices.replicate({name: weights[name] for name in frozen})
         self.key = devices.replicate(np.asarray(jax.random.key_data(random_key(seed))))
         trainable = {name: value for name, value in weights.items() if name not in frozen}
@@ -92,9 +92,9 @@ def _name(path: jax.tree_util.KeyPath) -> str:
 
 
 def is_sparse(step: Step) -> bool:
-    blueprint, settings = step.blueprint, step.settings
+    spec, settings = step.spec, step.settings
     has_no_momentum = settings.sparse_updates or settings.optimizer == "rmsprop"
-    return has_no_momentum and TABLE in blueprint.shapes and TABLE not in blueprint.frozen
+    return has_no_momentum and TABLE in spec.shapes and TABLE not in spec.frozen
 
 
 def step_program(
@@ -130,7 +130,7 @@ _split_steps = compiled(step_program, split=True, static_argnums=0, donate_argnu
 @functools.partial(jax.jit, static_argnums=0)
 def _start(step: Step, weights: Weights) -> tuple[TrainState, LastUse | None, Weights, Weights]:
     """The first state, each word's last use, the moving average and the best weights."""
-    last_use = jnp.zeros(step.blueprint.vocabulary, jnp.int32) if is_sparse(step) else None
+    last_use = jnp.zeros(step.spec.vocabulary, jnp.int32) if is_sparse(step) else None
     average = _copy(weights) if step.settings.average else {}
     return step.start(_copy(weights)), last_use, average, _copy(weights)
 

@@ -19,7 +19,7 @@ PACKAGES = ("seqlabel", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "n
 ADDED_SETTINGS: dict[str, Any] = {"context": 0, "embedding_rate": 1.0}
 
 
-class Record(msgspec.Struct, kw_only=True):
+class RunManifest(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     settings: dict[str, Any]  # all of them, also those that nobody set
     classes: tuple[str, ...]

@@ -15,7 +15,7 @@ from seqlabel.errors import InputError, listing
 
 log = logging.getLogger(__name__)
 
-Parts = Mapping[str, Corpus]  # "train", and perhaps "validation" and "test"
+Splits = Mapping[str, Corpus]  # "train", and perhaps "validation" and "test"
 SAMPLED_TEXTS = 2_000
 FEW_TEXTS = 100
 
@@ -32,7 +32,7 @@ def size_of(corpus: Corpus) -> Size:
     return Size(len(corpus), total / len(sample), corpus.multi_label)
 
 
-def fingerprints_of(parts: Parts) -> dict[str, str]:
+def fingerprints_of(parts: Splits) -> dict[str, str]:
     return {part: corpus.fingerprint() for part, corpus in parts.items()}
 
 
@@ -46,7 +46,7 @@ def check_trainable(corpus: Corpus) -> None:
         )
 
 
-def with_test_part(parts: Parts, settings: Settings) -> Parts:
+def with_test_part(parts: Splits, settings: Settings) -> Splits:
     """The parts with --test-fraction applied."""
     fraction, train = settings.training.test_fraction, parts["train"]
     if settings.reading.group_column and (len(train.classes) != 2 or train.multi_label):
@@ -61,7 +61,7 @@ def with_test_part(parts: Parts, settings: Settings) -> Parts:
     return {**parts, "train": train.take(kept), "test": train.take(held)}
 
 
-def make_folds(parts: Parts, settings: TrainingSettings) -> list[Fold]:
+def make_folds(parts: Splits, settings: TrainingSettings) -> list[Fold]:
     """One fold, or several. Each stops on validation rows that are none of its held-out ones."""
     train = parts["train"]
     least = 2 if settings.folds == 1 else settings.folds
@@ -84,7 +84,7 @@ def make_folds(parts: Parts, settings: TrainingSettings) -> list[Fold]:
     return [fold(train.take(outside), inside) for outside, inside in pairs]
 
 
-def warn_of_overlap(parts: Parts) -> None:
+def warn_of_overlap(parts: Splits) -> None:
     others = {name: corpus for name, corpus in parts.items() if name != "train"}
     known = parts["train"].text_hashes() if others else np.empty(0)
     for name, corpus in others.items():

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from seqlabel.analysis.metrics import Groups, Targets, groups_from_columns
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError, listing
-from seqlabel.runs.record import Record
+from seqlabel.runs.manifest import RunManifest
 
 log = logging.getLogger(__name__)
 
 
-def targets_of(corpus: Corpus, record: Record) -> Targets:
+def targets_of(corpus: Corpus, record: RunManifest) -> Targets:
     """The corpus's labels in the model's numbering."""
     return (corpus.as_multi_label() if record.multi_label else corpus).targets(record.classes)
 
 
-def check_labels(corpus: Corpus, record: Record, name: str) -> None:
+def check_labels(corpus: Corpus, record: RunManifest, name: str) -> None:
     """Name the labels that training never saw, and refuse data that can't be scored at all."""
     if not corpus.classes:
         raise InputError(f"{name} has no labelled rows.")

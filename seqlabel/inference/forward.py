@@ -11,23 +11,23 @@ from jaxtyping import Array, Float
 
 from seqlabel.batching.packing import Rows, check_ids
 from seqlabel.batching.plans import block_size, prediction_batches
+from seqlabel.inference.sharded import Lanes
+from seqlabel.model_spec import ModelSpec, Weights
 from seqlabel.nn.arrays import Lookup, Tokens
-from seqlabel.nn.blueprint import Blueprint, Weights
 from seqlabel.nn.compiling import compiled
 from seqlabel.nn.engines import engine_name
 from seqlabel.nn.wrappers import Projected
-from seqlabel.prediction.lanes import Lanes
 from seqlabel.text.encoded import Encoded
 
 IN_FLIGHT = 2  # batches that the device may be behind the host
 
 
 def run_network(
-    blueprint: Blueprint, weights: Weights, texts: Encoded, pooled: bool = False
+    spec: ModelSpec, weights: Weights, texts: Encoded, pooled: bool = False
 ) -> Float[np.ndarray, "texts _"]:
     """The logits of each text, or its pooled vector."""
-    check_ids(texts, blueprint.vocabulary)
-    results = np.empty((len(texts), blueprint.pooled_width if pooled else blueprint.outputs), np.float32)
+    check_ids(texts, spec.vocabulary)
+    results = np.empty((len(texts), spec.pooled_width if pooled else spec.outputs), np.float32)
     pending: collections.deque[tuple[Rows, Array]] = collections.deque()
 
     def collect(leave: int) -> None:
@@ -35,23 +35,23 @@ def run_network(
             rows, outputs = pending.popleft()
             results[rows] = np.asarray(outputs).reshape(-1, results.shape[1])[: len(rows)]
 
-    vocabulary = blueprint.vocabulary if texts.pieces is None else math.inf
+    vocabulary = spec.vocabulary if texts.pieces is None else math.inf
     lanes = None
     for rows, tokens, _ in prediction_batches(texts, vocabulary):
         time, size = tokens.ids.shape
         if size > block_size(time) and (lanes := lanes or Lanes.for_weights(weights)):
-            pending.append((rows, lanes.run(_outputs, (blueprint, pooled), tokens)))
+            pending.append((rows, lanes.run(_outputs, (spec, pooled), tokens)))
         else:
-            pending.append((rows, _forward(blueprint, pooled, weights, tokens)))
+            pending.append((rows, _forward(spec, pooled, weights, tokens)))
         collect(leave=IN_FLIGHT)
     collect(leave=0)
     return results
 
 
-def _outputs(blueprint: Blueprint, pooled: bool, weights: Weights, tokens: Tokens) -> Float[Array, "batch _"]:
-    network, (time, size) = blueprint.assemble(weights), tokens.ids.shape
+def _outputs(spec: ModelSpec, pooled: bool, weights: Weights, tokens: Tokens) -> Float[Array, "batch _"]:
+    network, (time, size) = spec.assemble(weights), tokens.ids.shape
     table, block = network.embedding(tokens).table, min(size, block_size(time))
-    if size > block and blueprint.settings.network == "recurrent" and _is_tuned(blueprint):
+    if size > block and spec.settings.network == "recurrent" and _is_tuned(spec):
         first = network.encoder.layers[0]  # its input product is made once for all the blocks
         first.cells = nnx.List(Projected(cell, cell.project(table)) for cell in first.cells)
 
@@ -66,8 +66,8 @@ def _outputs(blueprint: Blueprint, pooled: bool, weights: Weights, tokens: Token
 _forward = compiled(_outputs, static_argnums=(0, 1))
 
 
-def _is_tuned(blueprint: Blueprint) -> bool:
-    return engine_name(blueprint.settings, blueprint.cell) == "tuned"
+def _is_tuned(spec: ModelSpec) -> bool:
+    return engine_name(spec.settings, spec.cell) == "tuned"
 
 
 def probabilities_of(logits: Float[np.ndarray, "texts _"], multi_label: bool) -> Float[np.ndarray, "texts _"]:

@@ -16,11 +16,11 @@ from seqlabel.data.corpus import class_name
 from seqlabel.errors import InputError, did_you_mean
 from seqlabel.text.encoded import Encoded
 from seqlabel.training.devices import Devices
-from seqlabel.training.learner import STACK, Stack
 from seqlabel.training.loss import Batch
+from seqlabel.training.trainer import STACK, Stack
 
 
-class Feed:
+class BatchLoader:
     def __init__(
         self,
         texts: Encoded,

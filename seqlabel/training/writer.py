@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from seqlabel.errors import DivergedError, InputError
-from seqlabel.prediction.classifier import Classifier
-from seqlabel.prediction.member import Member
-from seqlabel.runs import claims
+from seqlabel.inference.classifier import Classifier
+from seqlabel.inference.fold_model import FoldModel
+from seqlabel.runs import locking
 from seqlabel.runs.files import remove, write_bytes, write_json, writing
 from seqlabel.runs.folder import INITIAL, MODELS, OUT_OF_FOLD, RECORD, TENSORBOARD, WEIGHTS, RunFolder
-from seqlabel.runs.record import Record
+from seqlabel.runs.manifest import RunManifest
 from seqlabel.training.devices import Devices
 
 
-class Store:
-    def __init__(self, run: RunFolder, record: Record, devices: Devices) -> None:
+class RunWriter:
+    def __init__(self, run: RunFolder, record: RunManifest, devices: Devices) -> None:
         self.run, self.record, self.devices = run, record, devices
-        self.work = claims.current(run)  # a run that replaces another trains beside it
+        self.work = locking.current(run)  # a run that replaces another trains beside it
 
     @property
     def how_to_resume(self) -> str:
@@ -28,21 +28,21 @@ class Store:
         return shlex.join(["seqlabel", "resume", path, *["--cell", cell] * (":" in cell)])
 
     @contextlib.contextmanager
-    def begun(self, members: Iterable[Member]) -> Iterator[None]:
+    def begun(self, members: Iterable[FoldModel]) -> Iterator[None]:
         """Store every fold's tokenizer and initial weights, so that resuming needs no file but the data.
 
         If a mistake ends the training before any epoch has, the folder is left as it was.
         """
         if self.devices.is_writer:
-            new = claims.new_run(self.run)
+            new = locking.new_run(self.run)
             for number, member in enumerate(members, 1):
                 member.save_text(new.model(number))
                 member.save_initial(new.model(number))
             write_json(new.path / RECORD, self.record)
             if not self.run.has(RECORD):
-                claims.promote(self.run)
+                locking.promote(self.run)
         self.devices.agree([0])
-        self.work = claims.current(self.run)
+        self.work = locking.current(self.run)
         if self.devices.agree([not self.work.has(RECORD)])[0]:
             self._discard()
             raise InputError(
@@ -59,7 +59,7 @@ class Store:
         is_wanted = self.record.settings["tensorboard"] and self.devices.is_writer
         return self.work.path / TENSORBOARD / str(number) if is_wanted else None
 
-    def save_member(self, member: Member, number: int) -> None:
+    def save_member(self, member: FoldModel, number: int) -> None:
         if self.devices.is_writer:
             member.save_trained(self.work.model(number))
         self.tidy(number)
@@ -80,8 +80,8 @@ class Store:
                 write_bytes(self.work.path / OUT_OF_FOLD, out_of_fold)
             model.save_results(self.work)
             if self.work is not self.run:
-                claims.promote(self.run)
+                locking.promote(self.run)
 
     def _discard(self) -> None:
         if self.devices.is_writer:
-            claims.discard(self.work)
+            locking.discard(self.work)

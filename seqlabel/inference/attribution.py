@@ -12,8 +12,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from seqlabel.batching.packing import Shape, pack
+from seqlabel.model_spec import ModelSpec, Weights
 from seqlabel.nn.arrays import Tokens
-from seqlabel.nn.blueprint import Blueprint, Weights
 from seqlabel.nn.compiling import compiled
 from seqlabel.text.encoded import Encoded
 
@@ -21,29 +21,29 @@ POINTS = 16  # on the way from zero to the text
 
 
 def token_weights(
-    blueprint: Blueprint, weights: Weights, texts: Encoded, classes: np.ndarray, multi_label: bool
+    spec: ModelSpec, weights: Weights, texts: Encoded, classes: np.ndarray, multi_label: bool
 ) -> list[Float[np.ndarray, " _"]]:
     """For each text, the push of each of its tokens towards that text's entry of `classes`."""
     time = max(64, 1 << int(texts.lengths.max(initial=1) - 1).bit_length())
     results = []
     for row, target in enumerate(classes):
         (copies,) = pack(texts, np.full(POINTS, row), [Shape(time, POINTS, time + 1)])
-        pushes = _integrate(blueprint, multi_label, weights, copies.tokens, np.int32(target))
+        pushes = _integrate(spec, multi_label, weights, copies.tokens, np.int32(target))
         results.append(np.asarray(pushes)[: texts.lengths[row]])
     return results
 
 
 @functools.partial(compiled, static_argnums=(0, 1))
 def _integrate(
-    blueprint: Blueprint, multi_label: bool, weights: Weights, tokens: Tokens, target: Array
+    spec: ModelSpec, multi_label: bool, weights: Weights, tokens: Tokens, target: Array
 ) -> Float[Array, " time"]:
     def log_odds(strength: Float[Array, "time batch"]) -> Array:
-        logits = blueprint.assemble(weights).faded(tokens, strength)
+        logits = spec.assemble(weights).faded(tokens, strength)
         if multi_label:
             return logits[:, target].mean()
-        if blueprint.outputs == 1:
+        if spec.outputs == 1:
             return (2 * target - 1) * logits.mean()
-        rest = jax.nn.logsumexp(logits, axis=1, where=jnp.arange(blueprint.outputs) != target)
+        rest = jax.nn.logsumexp(logits, axis=1, where=jnp.arange(spec.outputs) != target)
         return (logits[:, target] - rest).mean()
 
     midpoints = (jnp.arange(POINTS) + 0.5) / POINTS

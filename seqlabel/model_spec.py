@@ -19,8 +19,8 @@ TABLE = "embedding.table"
 
 
 @dataclasses.dataclass(frozen=True)
-class Blueprint:
-    """All that decides a network's structure. Equal blueprints share their compiled programs."""
+class ModelSpec:
+    """All that decides a network's structure. Equal specs share their compiled programs."""
 
     settings: ModelSettings
     cell: type[Cell]
@@ -62,8 +62,8 @@ class Blueprint:
 
 
 @functools.cache
-def _outline(blueprint: Blueprint) -> tuple[nnx.GraphDef[Network], nnx.State]:
-    return nnx.split(nnx.eval_shape(lambda: blueprint.create(jax.random.key(0))))
+def _outline(spec: ModelSpec) -> tuple[nnx.GraphDef[Network], nnx.State]:
+    return nnx.split(nnx.eval_shape(lambda: spec.create(jax.random.key(0))))
 
 
 def _name(path: tuple[object, ...]) -> str:
