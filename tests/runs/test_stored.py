@@ -24,7 +24,7 @@ def assert_predicts_as_stored(model, tolerance=1e-5):
 
 
 def test_the_stored_run_predicts_the_same():
-    """If this names a setting that the run lacks, give it a neutral value in `record.ADDED_SETTINGS`."""
+    """If this names a setting that the run lacks, give it a neutral value in `manifest.ADDED_SETTINGS`."""
     assert_predicts_as_stored(seqlabel.load(STORED / "finished"))
 
 
@@ -50,7 +50,7 @@ def test_a_setting_that_a_run_lacks_gets_its_neutral_value_and_never_the_default
     helpers.edit(run / "run.json", lambda stored: stored["settings"].pop("min_delta"))
     with pytest.raises(InputError, match="lacks the settings 'min_delta'"):
         seqlabel.load(run)
-    monkeypatch.setitem(record.ADDED_SETTINGS, "min_delta", 0.25)
+    monkeypatch.setitem(manifest.ADDED_SETTINGS, "min_delta", 0.25)
     assert seqlabel.load(run).settings.training.min_delta == 0.25
     assert seqlabel.load(STORED / "finished").settings.training.min_delta == 0
 
