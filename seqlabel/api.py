@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from seqlabel.cells.base import Cell
+from seqlabel.cells.registry import cell_name
 from seqlabel.config.fields import convert, flag
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
@@ -100,6 +101,8 @@ def resume(
         current = locking.current(folder)
         record = current.read_record()
         settings, kind = stored_settings(current, record, cell)
+        if isinstance(cell, str):  # the run lacks the file's folder, which a later command to resume needs
+            record.settings["cell"] = cell_name(cell)
         if current is folder and folder.read_results() is not None:
             log.info(f"{run} has already finished.")
             return Classifier.load(run, cell)

@@ -153,7 +153,7 @@ class Classifier:
                 member.save_text(new.model(number))
                 member.save_trained(new.model(number))
             self.save_results(new)
-            write_json(new.path / RECORD, self.record)
+            new.write_record(self.record)
             locking.promote(run)
 
     def save_results(self, run: RunFolder) -> None:

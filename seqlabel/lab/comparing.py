@@ -27,6 +27,7 @@ from seqlabel.nn.engines import engine_name
 from seqlabel.notices import notices
 from seqlabel.request import Request, Source, parts_in_memory, refuse_reading_settings
 from seqlabel.runs.manifest import RunManifest, versions
+from seqlabel.runs.paths import PATH_SETTINGS, renamed, short_names
 from seqlabel.training.devices import Devices
 from seqlabel.training.splits import Splits, check_trainable, fingerprints_of, size_of
 
@@ -69,10 +70,11 @@ def compare(
                 parts: Splits = requests[0].read()
             else:
                 parts = _in_memory(source, validation, test, Settings.of(requests[0].given).reading)
-            comparison = Comparison(_Experiment(design, kinds, points, requests, parts).run(folder))
+            experiment = _Experiment(design, kinds, points, requests, parts)
+            results = experiment.run(folder)
             if folder:
-                comparison.write(folder)
-            return comparison
+                Comparison(renamed(results, experiment.short_names)).write(folder)
+            return Comparison(results)
 
 
 class _Experiment:
@@ -88,6 +90,8 @@ class _Experiment:
         self.design, self.kinds, self.points = design, kinds, points
         size, devices = size_of(parts["train"]), Devices(requests[0].cluster)
         self.settings = [Settings.of(request.given, size) for request in requests]  # for each point
+        files = [settings.flat()[name] for settings in self.settings for name in PATH_SETTINGS]
+        self.short_names = short_names([*kinds, *filter(None, files)])  # the folder holds no absolute path
         self.seeds = [self.settings[0].training.seed + number for number in range(design.seeds)]
         self.record = RunManifest(
             settings={
@@ -113,7 +117,7 @@ class _Experiment:
         # Whatever can be refused is refused before the first run, not hours into them.
         planned = [self._settings(*run) for run in runs]
         if folder:
-            folders.begin(folder, self._plan())
+            folders.begin(folder, self._plan(), self.short_names)
             log.info(f"Keeping {len(runs)} runs in {folder}. To resume, repeat this with the same --out.")
         trials: Trials = {name: {} for name in self.kinds}
         for number, ((name, point, seed), settings) in enumerate(zip(runs, planned, strict=True), 1):

@@ -13,6 +13,7 @@ from seqlabel.runs.files import read_json, remove, write_json, writing
 from seqlabel.runs.folder import LOCK, RunFolder
 from seqlabel.runs.locking import locked
 from seqlabel.runs.manifest import ADDED_SETTINGS
+from seqlabel.runs.paths import renamed
 
 PLAN, TRIALS = "comparison.json", "trials"
 Plan = dict[str, dict[str, Any]]  # under each heading, all that must be the same for a comparison to go on
@@ -43,12 +44,14 @@ def held(out: str | Path | None, resumable: bool) -> Iterator[Path | None]:
                 remove(path)
 
 
-def begin(folder: Path, plan: Plan) -> None:
+def begin(folder: Path, plan: Plan, short_names: Mapping[str, str]) -> None:
     """Write the plan down or, if the folder has one, make sure that it is the same."""
+    plan = renamed(plan, short_names)
     if not (folder / PLAN).exists():
         write_json(folder / PLAN, plan)
         return
-    old, new = read_json(folder / PLAN, Plan), msgspec.json.decode(msgspec.json.encode(plan))
+    old = renamed(read_json(folder / PLAN, Plan), short_names)
+    new = msgspec.json.decode(msgspec.json.encode(plan))
     added = {name: value for name, value in ADDED_SETTINGS.items() if name in new["settings"]}
     old["settings"] = added | old.get("settings", {})  # an earlier release may have begun it
     for heading in new:

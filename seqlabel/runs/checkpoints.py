@@ -19,6 +19,7 @@ Arrays = dict[str, dict[str, jax.Array]]
 Notes = TypeVar("Notes")
 
 PROGRESS = "progress.json"
+COMMIT_MARKER = "commit_success.txt"  # Orbax writes the absolute path into it, and reads only that it exists
 KEPT = 2  # the one before the newest is there in case the newest gets damaged
 
 
@@ -41,6 +42,8 @@ def save(model_folder: Path, position: tuple[int, int], arrays: Arrays, progress
         ocp.save_checkpointables(draft, arrays)
         _wait_for_all()  # and renames it last
         if is_writer:
+            for marker in draft.rglob(COMMIT_MARKER):
+                marker.write_bytes(b"")
             write_json(draft / PROGRESS, progress)
 
 

@@ -9,8 +9,10 @@ from typing import Annotated, Any
 import msgspec
 
 from seqlabel.errors import InputError, as_path
-from seqlabel.runs.files import read_json, reading
+from seqlabel.runs.files import read_json, reading, write_json
 from seqlabel.runs.manifest import FORMAT, RunManifest
+from seqlabel.runs.paths import shareable_settings, without_folders
+from seqlabel.runs.sources import remember_path
 
 RECORD, RESULTS, REPORT, OUT_OF_FOLD = "run.json", "results.json", "report.html", "out_of_fold.csv"
 MODELS, TENSORBOARD = "models", "tensorboard"  # each has a numbered folder for each fold
@@ -85,10 +87,10 @@ class RunFolder:
             )
         self.check_contained()
         version = read_json(self.path / RECORD, _Version).format
-        if version != FORMAT:
+        if not 1 <= version <= FORMAT:
             raise InputError(
-                f"{self.path / RECORD} has run format {version}, and this seqlabel reads format {FORMAT}. "
-                "Upgrade seqlabel."
+                f"{self.path / RECORD} has run format {version}, and this seqlabel reads formats 1 to "
+                f"{FORMAT}. Upgrade seqlabel."
             )
         record = read_json(self.path / RECORD, RunManifest)
         try:
@@ -96,6 +98,19 @@ class RunFolder:
         except InputError as error:
             raise InputError(f"{self.path / RECORD} can't be used. {error}") from error
         return record
+
+    def write_record(self, record: RunManifest) -> None:
+        """Write run.json, without the absolute paths that `record` may hold."""
+        paths = {part: source for part, source in record.sources.items() if Path(source).is_absolute()}
+        stored = msgspec.structs.replace(
+            record,
+            format=FORMAT,
+            settings=shareable_settings(record.settings),
+            sources={part: without_folders(source) for part, source in record.sources.items()},
+            source_digests=record.source_digests
+            | {part: remember_path(path) for part, path in paths.items()},
+        )
+        write_json(self.path / RECORD, stored)
 
     def read_results(self) -> dict[str, Any] | None:
         """None until the run has finished."""

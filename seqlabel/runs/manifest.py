@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import platform
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -11,12 +11,14 @@ from seqlabel.config.settings import GROUPS, Settings
 from seqlabel.config.text import TextSettings
 from seqlabel.errors import InputError, listing
 
-FORMAT = 1
+FORMAT = 2
 PACKAGES = ("seqlabel", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "polars")
 
 # Each setting that came after the first release, with the value at which it does what earlier releases did.
 # A run that lacks the setting gets this value, not the default.
 ADDED_SETTINGS: dict[str, Any] = {"context": 0, "embedding_rate": 1.0}
+
+Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 
 
 class RunManifest(msgspec.Struct, kw_only=True):
@@ -26,6 +28,7 @@ class RunManifest(msgspec.Struct, kw_only=True):
     label_values: tuple[bool | int | float, ...] | None = None  # where Python's numbers were the labels
     multi_label: bool
     sources: dict[str, str]  # by part; empty for data that was passed in memory
+    source_digests: dict[str, Sha256] = {}  # of the paths of those that are files or folders
     fingerprints: dict[str, str]
     environment: dict[str, str]
 

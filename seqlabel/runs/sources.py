@@ -1,5 +1,11 @@
-"""The names of a run's data: the one thing outside its folder that a run refers to, and only to resume."""
+"""A run's data: the one thing outside its folder that a run refers to, and only to resume.
 
+A run holds the name of each source and a digest of its path. The path itself stays with the user who
+trained, in a file of their cache that is named by the digest.
+"""
+
+import contextlib
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -15,6 +21,16 @@ def absolute(source: str) -> str:
     return str(path.resolve()) if path.exists() else source
 
 
+def remember_path(path: str) -> str:
+    """Note the path in the user's cache, and return the digest by which it is found there."""
+    digest = hashlib.sha256(os.fsencode(path)).hexdigest()
+    with contextlib.suppress(OSError):  # without the note, resuming may need --data
+        if _remembered_path(digest) != path:
+            _notes().mkdir(parents=True, exist_ok=True)
+            (_notes() / digest).write_bytes(os.fsencode(path))
+    return digest
+
+
 def sources_to_resume(
     run: str | Path, record: RunManifest, named: Mapping[str, str | Path | None]
 ) -> dict[str, str]:
@@ -22,13 +38,32 @@ def sources_to_resume(
     given = {part: str(source) for part, source in named.items() if source is not None}
     if "train" not in record.sources | given:
         raise InputError(f"{run} was fitted on data in memory. Call seqlabel.resume(run, texts, labels).")
-    for part, source in record.sources.items():
-        if part not in given and not _is_at_hand(source):
-            raise InputError(
-                f"The {part} data of {run} is not at hand: {source[:200]!r}. "
-                f"Name it with --{part.replace('train', 'data')}."
-            )
-    return record.sources | given
+    return {part: _find(run, record, part) for part in record.sources if part not in given} | given
+
+
+def _find(run: str | Path, record: RunManifest, part: str) -> str:
+    """Where the source was or else, for a user without the note, in the working folder or above the run."""
+    name = record.sources[part]
+    places = [name]  # a named set, or the absolute path that format 1 holds
+    if part in record.source_digests and name == Path(name).name != "..":
+        nearby = [Path.cwd(), *Path(run).expanduser().resolve().parents]
+        places += [_remembered_path(record.source_digests[part]), *(str(folder / name) for folder in nearby)]
+    for place in places:
+        if place and _is_at_hand(place):
+            return place
+    flag = part.replace("train", "data")
+    raise InputError(f"The {part} data of {run} is not at hand: {name[:200]!r}. Name it with --{flag}.")
+
+
+def _notes() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seqlabel" / "sources"
+
+
+def _remembered_path(digest: str) -> str | None:
+    try:
+        return os.fsdecode((_notes() / digest).read_bytes())
+    except OSError:
+        return None
 
 
 def _is_at_hand(source: str) -> bool:

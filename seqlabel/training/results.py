@@ -17,6 +17,7 @@ from seqlabel.data.corpus import Corpus
 from seqlabel.inference.classifier import Classifier
 from seqlabel.inference.scoring import groups_of, targets_of
 from seqlabel.model_spec import ModelSpec
+from seqlabel.runs.paths import shareable_settings
 from seqlabel.training.splits import Fold, Splits
 
 
@@ -73,7 +74,7 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
         "lengths": tunings[0].lengths,
         "max_length": settings.text.max_length,
         "layers": _layers(model.members[0].spec),
-        "settings": record.settings,
+        "settings": shareable_settings(record.settings),
         "environment": record.environment,
     }
 

@@ -9,7 +9,7 @@ from seqlabel.errors import DivergedError, InputError
 from seqlabel.inference.classifier import Classifier
 from seqlabel.inference.fold_model import FoldModel
 from seqlabel.runs import locking
-from seqlabel.runs.files import remove, write_bytes, write_json, writing
+from seqlabel.runs.files import remove, write_bytes, writing
 from seqlabel.runs.folder import INITIAL, MODELS, OUT_OF_FOLD, RECORD, TENSORBOARD, WEIGHTS, RunFolder
 from seqlabel.runs.manifest import RunManifest
 from seqlabel.training.devices import Devices
@@ -38,7 +38,7 @@ class RunWriter:
             for number, member in enumerate(members, 1):
                 member.save_text(new.model(number))
                 member.save_initial(new.model(number))
-            write_json(new.path / RECORD, self.record)
+            new.write_record(self.record)
             if not self.run.has(RECORD):
                 locking.promote(self.run)
         self.devices.agree([0])

@@ -31,9 +31,6 @@ def make(folder):
         with helpers.at_step(1, helpers.send(signal.SIGINT)), pytest.raises(StoppedError):
             seqlabel.fit(texts, labels, out=scratch, verbose=False, **SETTINGS)
         shutil.copytree(scratch, folder / "unfinished")
-    for note in list(folder.rglob("commit_success.txt")):  # Orbax notes the absolute path there
-        note.write_text("")
-        helpers.reseal(note.parent)
     for lock in folder.glob("*/.lock"):
         lock.unlink()
 

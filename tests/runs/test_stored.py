@@ -12,6 +12,7 @@ import seqlabel
 from seqlabel import InputError
 from seqlabel.config.presets import PLAIN
 from seqlabel.config.text import TextSettings
+from seqlabel.runs import manifest
 from tests.runs import helpers
 
 STORED = Path(__file__).with_name("stored") / "format-1"

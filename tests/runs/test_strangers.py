@@ -104,7 +104,8 @@ def test_resuming_reads_only_data_that_is_on_this_machine(source, tmp_path, monk
     (tmp_path / "here/1.0.0/dataset_info.json").touch()
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     monkeypatch.setattr(sources, "read_parts", mock.Mock(side_effect=AssertionError))
-    edit(run / "run.json", lambda record: record["sources"].update(train=source.format(folder=tmp_path)))
+    named = {"sources": {"train": source.format(folder=tmp_path)}, "source_digests": {"train": "0" * 64}}
+    edit(run / "run.json", lambda record: record.update(named))
     with pytest.raises(InputError, match="Name it with --data"):
         resume(run)
     record = RunFolder(run).read_record()
