@@ -1,28 +1,22 @@
-"""Boil a scored part down to a little plain data, and make one self-contained page from such data.
+"""Summarize a scored part as plain data, and make one self-contained page from such data.
 
-A run stores the data as JSON, so its page can be made again when the texts are gone.
+A run stores the data as JSON, so its page can be made again without the source. Neither holds a text.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
-from seqlabel.analysis import formatting, metrics, ranking
-from seqlabel.analysis.formatting import Explanation
+from seqlabel.analysis import formatting, metrics, mistakes, ranking
 from seqlabel.analysis.metrics import Groups, Probabilities, Targets, Thresholds
 from seqlabel.errors import InputError
-
-Fetch = Callable[[Int[np.ndarray, " wanted"]], Sequence[str]]
-Explain = Callable[[list[str]], Sequence[Explanation]]
 
 CURVE_POINTS = 201
 MATRIX_CLASSES = 100  # a larger confusion matrix is cut to the classes most often confused
 CONFUSIONS = 10
 MISTAKES = 10
-MISTAKE_CHARACTERS = 500
-MISTAKE_TOKENS = 90
 
 
 def findings(
@@ -32,24 +26,23 @@ def findings(
     *,
     thresholds: Thresholds = None,
     groups: Groups | None = None,
-    fetch_texts: Fetch | None = None,
-    explain: Explain | None = None,
+    source_rows: Int[np.ndarray, " rows"] | None = None,
 ) -> dict[str, Any]:
     """What the page shows of one part, as data for JSON. Its "scores" are those of `metrics.score`.
 
-    `fetch_texts` gets ascending row numbers. `explain` gets the texts of the mistakes, and gives each
-    token's push towards the prediction.
+    Mistakes are named by their `source_rows`, or else by their place from 1.
     """
     scores = metrics.score(targets, probabilities, classes, thresholds=thresholds, groups=groups)
     confidence, observed, _ = metrics.reliability(targets, probabilities)
-    mistakes = _mistakes(targets, probabilities, classes, thresholds)
-    if mistakes and fetch_texts:
-        _add_texts(mistakes, fetch_texts, explain)
+    surest = mistakes.ranked(targets, probabilities, classes, thresholds, MISTAKES)
+    for mistake in surest:
+        index = mistake.pop("index")
+        mistake["source_row"] = index + 1 if source_rows is None else int(source_rows[index])
     found = {
         "curves": _curves(targets, probabilities) | {"reliability": np.round([confidence, observed], 4)},
         "confusion": scores["confusion"] and _confusion(np.array(scores["confusion"]), classes),
         "thresholds": None if thresholds is None else _mean_thresholds(thresholds, classes),
-        "mistakes": mistakes,
+        "mistakes": surest,
     }
     if len(classes) > MATRIX_CLASSES:
         scores["confusion"] = None
@@ -131,49 +124,3 @@ def _confusion(matrix: Int[np.ndarray, "true predicted"], classes: Sequence[str]
         "cells": [np.column_stack([np.flatnonzero(row), row[row > 0]]) for row in matrix[shown][:, shown]],
         "commonest": [[classes[true], classes[given], errors[true, given]] for true, given in pairs],
     }
-
-
-def _mistakes(
-    targets: Targets, probabilities: Probabilities, classes: Sequence[str], thresholds: Thresholds
-) -> list[dict[str, Any]]:
-    """The wrong rows of which the model was surest. A label it never saw is not counted against it here."""
-    decisions = metrics.decisions_for(targets, probabilities, thresholds)
-    if targets.ndim == 1:
-        wrong, confidence = (decisions != targets) & (targets >= 0), probabilities.max(axis=1)
-    else:
-        wrong = ~metrics.is_right(targets, decisions)
-        confidence = (abs(probabilities - targets) * (decisions != targets)).max(axis=1)
-
-    def names(labels: np.ndarray) -> list[str]:
-        numbers = np.flatnonzero(labels) if labels.ndim else labels.ravel()
-        return [classes[number] for number in numbers.tolist()]
-
-    rows = np.flatnonzero(wrong)
-    return [
-        {
-            "row": row,
-            "true": names(targets[row]),
-            "predicted": names(decisions[row]),
-            "confidence": confidence[row],
-        }
-        for row in rows[np.argsort(-confidence[rows], kind="stable")[:MISTAKES]]
-    ]
-
-
-def _add_texts(mistakes: list[dict[str, Any]], fetch_texts: Fetch, explain: Explain | None) -> None:
-    in_order = sorted(mistakes, key=lambda mistake: mistake["row"])
-    texts = list(fetch_texts(np.array([mistake["row"] for mistake in in_order])))
-    for mistake, text in zip(in_order, texts, strict=True):
-        mistake["text"] = formatting.shorten(" ".join(text.split()), MISTAKE_CHARACTERS)
-    if explain:
-        for mistake, tokens in zip(in_order, explain(texts), strict=True):
-            mistake["tokens"] = _weightiest_passage(tokens)
-
-
-def _weightiest_passage(tokens: Explanation) -> Explanation:
-    tokens = [(formatting.shorten(token, 60), float(f"{weight:.3g}")) for token, weight in tokens]
-    if len(tokens) <= MISTAKE_TOKENS:
-        return tokens
-    start = int(np.convolve([weight**2 for _, weight in tokens], np.ones(MISTAKE_TOKENS), "valid").argmax())
-    end, gap = start + MISTAKE_TOKENS, [("…", 0.0)]
-    return gap * (start > 0) + tokens[start:end] + gap * (end < len(tokens))

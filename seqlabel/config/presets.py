@@ -25,6 +25,7 @@ PLAIN: dict[str, Any] = {
     "char_ngrams": 0,
     "min_count": 1,
     "max_length": 400,
+    "keep": "last",
     "optimizer": "adam",
     "learning_rate": 1e-3,
     "embedding_rate": 1.0,

@@ -48,7 +48,7 @@ class TextSettings:
     hashed: bool = setting(False, "Hash tokens to the ids 1 to vocab_size - 1 and keep no vocabulary.")
     drop_unknown: bool = setting(False, "Leave out tokens that are not in the vocabulary.")
     max_length: Count = setting(1_000, "Most tokens of a text that the model reads.")
-    keep: Literal["first", "last"] = setting("last", "Which tokens of a longer text to keep.")
+    keep: Literal["both", "first", "last"] = setting("both", "Which end of a longer text to keep.")
     vectors: str | None = setting(
         None, "Pretrained vectors: a word2vec, GloVe or fastText file, or a Hugging Face model or its folder."
     )

@@ -63,7 +63,7 @@ class TrainingSettings:
     class_weights: tuple[str, ...] = setting((), "'balanced', or LABEL=WEIGHT pairs such as spam=3.")
     blend: bool = setting(False, "Also fit a linear n-gram model, and weigh the two on validation data.")
     calibrate: bool = setting(True, "Fit a temperature for the probabilities on validation data.")
-    report: bool = setting(True, "Explain the worst mistakes and write report.html.")
+    report: bool = setting(True, "Write report.html.")
     tensorboard: bool = setting(False, "Write each epoch's scores for TensorBoard into the run folder.")
     checkpoint_seconds: Amount = setting(600.0, "Also save inside an epoch, this long after the last save.")
 

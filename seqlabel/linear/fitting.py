@@ -90,7 +90,7 @@ def fit(
         scales = 1 + np.log((1 + presence.shape[0]) / (1 + _texts_with(presence)))
         if binary:  # with a single output, the ratio can count before a text's length is taken
             scales *= _ratio(presence, targets[shards[0]] == 1) ** recipe.ratio_power
-        views.append(dataclasses.replace(view, scales=scales.astype(np.float32)))
+        views.append(dataclasses.replace(view, scales=scales.astype(np.float32)).without_unused_tokens())
         presences.append(presence)
 
     weights = np.zeros((sum(len(view.keys) for view in views), outputs), np.float32)
@@ -110,7 +110,7 @@ def fit(
 
 
 def _shards(targets: Targets, tokens: int) -> list[Int[np.ndarray, " shard"]]:
-    """The rows dealt out in turn, class by class, so that the shards are alike."""
+    """Stratified shards: the rows of each class are assigned in turn."""
     count = math.ceil(tokens / SHARD_TOKENS)
     order = np.argsort(targets, kind="stable") if targets.ndim == 1 else np.lexsort(targets.T)
     return [np.sort(order[first::count]) for first in range(count)]

@@ -43,6 +43,14 @@ class Ngrams:
         common = presence.sum(axis=0) >= min_texts
         return cls(tokenizer, longest, keys[common], ones[common]), presence[:, common]
 
+    def without_unused_tokens(self) -> "Ngrams":
+        """The same n-grams, with "" in the vocabulary for each token that is in none, such as a rare name."""
+        old = self.tokenizer
+        is_used = np.isin(np.arange(old.first_id, old.size), self.keys)  # a single token's key is its id
+        vocabulary = [token if used else "" for token, used in zip(old.vocabulary, is_used, strict=True)]
+        tokenizer = Tokenizer(old.rules, vocabulary, private=old.private.intersection(vocabulary))
+        return dataclasses.replace(self, tokenizer=tokenizer)
+
     def presence(self, texts: Encoded) -> csr_array:
         """1 where a text (row) holds an n-gram (column), however often."""
         blocks = [csr_array((0, len(self.keys)), dtype=bool)]

@@ -2,10 +2,8 @@
 
 import html
 import re
-import runpy
 import unicodedata
 from collections.abc import Callable, Iterable
-from importlib import metadata
 from pathlib import Path
 
 import polars as pl
@@ -94,9 +92,9 @@ def read_stop_words(source: str | None) -> frozenset[str]:
 
         words = ENGLISH_STOP_WORDS
     elif source == "nltk":
-        # bm25s ships NLTK's list. Importing the package would start JAX, before its devices are chosen.
-        module = metadata.distribution("bm25s").locate_file("bm25s/stopwords.py")
-        words = runpy.run_path(str(module))["STOPWORDS_EN_PLUS"]
+        from bm25s.stopwords import STOPWORDS_EN_PLUS  # NLTK's list, which NLTK itself would download
+
+        words = STOPWORDS_EN_PLUS
     else:
         try:
             words = Path(source).expanduser().read_text(encoding="utf-8-sig").split()

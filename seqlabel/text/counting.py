@@ -9,6 +9,7 @@ from jaxtyping import Bool, Int
 
 from seqlabel.errors import InputError
 from seqlabel.text.encoded import Ragged
+from seqlabel.text.privacy import SharedTypes
 from seqlabel.text.splitting import Split
 
 MAX_TYPES = 50_000_000
@@ -23,7 +24,7 @@ class Census:
         categories = pl.Categories.random()
         coded = pl.Series(dtype=pl.Categorical(categories))  # the numbering lasts while some series uses it
         counts, documents = np.zeros(0, np.int64), np.zeros(0, np.int64)
-        total = 0
+        total, shared = 0, SharedTypes()
         for types, tokens in splits:
             coded = pl.Series(types, dtype=pl.String).cast(coded.dtype)
             numbers = coded.to_physical().to_numpy()
@@ -34,6 +35,7 @@ class Census:
                 counts, documents = (
                     np.append(tally, np.zeros(total, np.int64)) for tally in (counts, documents)
                 )
+            shared.add(Split(types, tokens), numbers)
             np.add.at(counts, numbers, np.bincount(tokens.values, minlength=len(types)))
             tokens = tokens._replace(values=numbers.take(tokens.values))
             if min_documents > 1:
@@ -45,6 +47,7 @@ class Census:
 
         self.types = pl.Series(np.arange(total, dtype=np.uint32)).cat.to(coded.dtype).cast(pl.String)
         self.counts = counts[: len(self.types)]
+        self.is_shared = np.pad(shared.mask, (0, total))[:total]  # by two or more different texts
         self.is_common = self.counts >= min_count
         if min_documents > 1:
             self.is_common &= documents[: len(self.types)] >= min_documents
@@ -55,6 +58,11 @@ class Census:
         table = table.with_row_index().filter(self.is_common if common_only else self.counts > 0)
         order = ["rare", "count", "type"]
         return table.bottom_k(limit, by=order).sort(order)["index"].to_numpy()
+
+    def private(self, vocabulary: list[str]) -> frozenset[str]:
+        """Those tokens of a vocabulary that are not in two or more of the texts."""
+        tokens = pl.Series(vocabulary, dtype=pl.String)
+        return frozenset(tokens.filter(~tokens.is_in(self.types.filter(self.is_shared).implode())))
 
     def share(self, chosen: Bool[np.ndarray, " types"]) -> float:
         """The share of all tokens that are of the chosen types."""

@@ -63,9 +63,10 @@ class Ragged(NamedTuple):
         lost = self.lengths - kept
         if not lost.any():
             return self
-        is_kept = [True, False] if rules.keep == "first" else [False, True]
-        runs = np.stack([kept if flag else lost for flag in is_kept], axis=1)
-        return Ragged(self.values[np.repeat(np.tile(is_kept, len(kept)), runs.ravel())], kept, lost)
+        head = {"first": kept, "both": kept // 2, "last": 0 * kept}[rules.keep]
+        runs = np.stack([head, lost, kept - head], axis=1)
+        is_kept = np.repeat(np.tile([True, False, True], len(kept)), runs.ravel())
+        return Ragged(self.values[is_kept], kept, lost)
 
 
 def id_type(count: int) -> type[np.integer]:

@@ -24,4 +24,4 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     hash_buckets: Buckets  # 0 where there is a vocabulary
     drop_unknown: bool
     max_length: Count
-    keep: Literal["first", "last"]
+    keep: Literal["both", "first", "last"]

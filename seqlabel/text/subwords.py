@@ -11,6 +11,7 @@ import polars as pl
 
 from seqlabel.errors import InputError
 from seqlabel.text.encoded import Ragged
+from seqlabel.text.privacy import SharedTypes
 from seqlabel.text.splitting import Split, split_characters
 
 _UNKNOWN = "[UNK]"
@@ -69,7 +70,23 @@ class Subwords:
             show_progress=False,
         )
         model.train_from_iterator((text for chunk in chunks() for text in chunk), trainer)
-        return cls(model.to_str())
+        return cls(model.to_str())._without_private_tokens(chunks())
+
+    def _without_private_tokens(self, chunks: Iterable[pl.Series]) -> "Subwords":
+        """These sub-words without any that only one text has. tokenizer.json can't hold them as digests."""
+        definition = json.loads(self.definition)
+        ids, merges = definition["model"]["vocab"], definition["model"]["merges"]
+        shared = SharedTypes(len(ids))
+        for split in map(self.split, chunks):
+            shared.add(split, np.array([ids[token] for token in split.types], np.int64))
+        for merge in sorted(merges, key=lambda parts: -len("".join(parts))):
+            for part in merge:
+                shared.add_part(ids[part], ids["".join(merge)])
+        kept = [token for token in ids if shared.mask[ids[token]] or token in (_UNKNOWN, _WORD_START)]
+        vocabulary = {token: number for number, token in enumerate(kept)}
+        merges = [merge for merge in merges if "".join(merge) in vocabulary]
+        definition["model"] |= {"vocab": vocabulary, "merges": merges}
+        return Subwords(json.dumps(definition, ensure_ascii=False))
 
     def vocabulary(self) -> dict[str, int]:
         """The ordinary tokens and their ids in the tokenizer.json, in that order."""

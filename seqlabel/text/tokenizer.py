@@ -19,6 +19,7 @@ from seqlabel.text import cleaning, hub, pieces, splitting
 from seqlabel.text.counting import Census
 from seqlabel.text.encoded import PADDING, UNKNOWN, Encoded, Ragged, id_type, join
 from seqlabel.text.parallel import map_parts
+from seqlabel.text.privacy import digest
 from seqlabel.text.rules import Rules
 from seqlabel.text.splitting import Split
 from seqlabel.text.subwords import Subwords
@@ -33,9 +34,9 @@ _TYPES_AT_A_TIME = 20_000  # bounds the memory of Python strings and of the n-gr
 
 
 class _Stored(msgspec.Struct):
-    format: Literal[1]
+    format: Literal[1, 2]
     rules: Rules
-    vocabulary: list[str]
+    vocabulary: list[str | int]
 
 
 class _Chunk(NamedTuple):
@@ -45,18 +46,27 @@ class _Chunk(NamedTuple):
 
 
 class Tokenizer:
-    """Embedding rows are: padding, the unknown token if any, the vocabulary, then the hash buckets if any."""
+    """Embedding rows are: padding, the unknown token if any, the vocabulary, then the hash buckets if any.
+
+    The `private` tokens are saved as their digests, so a loaded vocabulary has those numbers in their places.
+    """
 
     def __init__(
-        self, rules: Rules, vocabulary: Sequence[str] = (), subwords: Subwords | None = None
+        self,
+        rules: Rules,
+        vocabulary: Sequence[str | int] = (),
+        subwords: Subwords | None = None,
+        private: frozenset[str] = frozenset(),
     ) -> None:
         self.rules = rules
         self.vocabulary = list(vocabulary)
         self.subwords = subwords
+        self.private = private
         self.unknown_id = None if rules.hash_buckets or rules.drop_unknown else UNKNOWN
         self.first_id = 1 if self.unknown_id is None else 2
         self.size = self.first_id + len(vocabulary) + rules.hash_buckets + rules.char_ngrams
         self._ids = {token: i for i, token in enumerate(vocabulary, self.first_id)}
+        self._has_digests = any(isinstance(token, int) for token in vocabulary)
 
     def encode(self, chunks: Iterable[pl.Series]) -> Encoded:
         splits = map_parts(self.split, chunks)
@@ -129,7 +139,10 @@ class Tokenizer:
         if buckets := self.rules.hash_buckets:
             return np.array([1 + zlib.crc32(token.encode()) % buckets for token in types], np.int32)
         missing = PADDING if self.unknown_id is None else self.unknown_id
-        return np.array([self._ids.get(token, missing) for token in types], np.int32)
+        ids = self._ids
+        if self._has_digests:
+            return np.array([ids.get(token) or ids.get(digest(token), missing) for token in types], np.int32)
+        return np.array([ids.get(token, missing) for token in types], np.int32)
 
     def _trim(self, tokens: Ragged, rows: Int[np.ndarray, " tokens"]) -> Ragged:
         if self.rules.drop_unknown:
@@ -154,7 +167,8 @@ class Tokenizer:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        stored = _Stored(1, self.rules, self.vocabulary)
+        digests: dict[str | int, int] = {token: digest(token) for token in self.private}
+        stored = _Stored(2, self.rules, [digests.get(token, token) for token in self.vocabulary])
         (folder / TEXT_FILE).write_bytes(msgspec.json.encode(stored, order="deterministic"))
         if self.subwords:
             (folder / SUBWORDS_FILE).write_text(self.subwords.definition, encoding="utf-8")
@@ -223,7 +237,7 @@ def fit_tokenizer(settings: TextSettings, chunks: Callable[[], Iterable[pl.Serie
                 f"No token occurs at least {settings.min_count} times and in {settings.min_documents} "
                 "or more training texts. Lower --min-count and --min-documents, or check the text column."
             )
-        tokenizer = Tokenizer(rules, vocabulary)
+        tokenizer = Tokenizer(rules, vocabulary, private=census.private(vocabulary))
         return Fitted(tokenizer, tokenizer.encode_census(census), None)
     return Fitted(tokenizer, tokenizer.encode(chunks()), None)
 
@@ -231,7 +245,7 @@ def fit_tokenizer(settings: TextSettings, chunks: Callable[[], Iterable[pl.Serie
 def _fit_to_vectors(
     settings: TextSettings, blank: Tokenizer, chunks: Iterable[pl.Series], entries: Entries
 ) -> Fitted:
-    """Count tokens as usual, but let a vector save a rare one, and add the source's most frequent others."""
+    """Count tokens as usual, but keep a rare one that has a vector, and add the source's most frequent."""
     census = Census(map_parts(blank.split, chunks), settings.min_count, settings.min_documents)
     ranked = census.ranked(settings.vocab_size - blank.first_id, common_only=False)
     trained = census.types.gather(ranked).to_list()
@@ -246,6 +260,7 @@ def _fit_to_vectors(
         *(settings.vectors, f"{found.sum():,}", f"{len(trained):,}", 100 * census.share(found)),
     )
     kept = census.types.gather(ranked[(found | census.is_common)[ranked]]).to_list()
-    tokenizer = Tokenizer(blank.rules, list(dict.fromkeys([*kept, *picked])), blank.subwords)
-    vectors = line_up(picked, tokenizer.vocabulary, tokenizer.first_id, tokenizer.size)
+    vocabulary = list(dict.fromkeys([*kept, *picked]))
+    tokenizer = Tokenizer(blank.rules, vocabulary, blank.subwords, census.private(vocabulary))
+    vectors = line_up(picked, vocabulary, tokenizer.first_id, tokenizer.size)
     return Fitted(tokenizer, tokenizer.encode_census(census), vectors)

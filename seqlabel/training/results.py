@@ -2,7 +2,6 @@
 
 import io
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +52,6 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
             record.classes,
             thresholds=thresholds,
             groups=groups,
-            fetch_texts=partial(_texts, corpus) if settings.training.report else None,
-            explain=model.explain,
         )
         if is_task(record.sources.get("train")):
             lengths = model.members[0].tokenizer.encode(corpus.chunks()).full_lengths
@@ -111,10 +108,6 @@ def _out_of_fold(model: Classifier, train: Corpus, folds: list[Fold]) -> ByMembe
         return Answers(np.concatenate(probabilities)[order], by_row)
 
     return {name: merged(name) for name in by_fold[0]}
-
-
-def _texts(corpus: Corpus, rows: np.ndarray) -> list[str]:
-    return corpus.take(rows).texts
 
 
 def _layers(spec: ModelSpec) -> list[dict[str, Any]]:

@@ -53,29 +53,18 @@ def test_the_areas_under_the_curves_are_the_scores(classes):
         assert np.trapezoid(ys, xs) == pytest.approx(found["scores"][metric], abs=2e-3)
 
 
-def test_mistakes_are_the_surest_first_with_their_own_texts():
-    positive, asked = np.array([0.6, 0.1, 0.99, 0.2, 1.0]), []
-
-    def fetch(rows):
-        asked.extend(rows)
-        return [f"row{row} " + "x " * 500 + "key" for row in rows]
-
-    def explain(texts):
-        return [[(token, np.float32(token == "key")) for token in text.split()] for text in texts]
-
-    probabilities = np.c_[1 - positive, positive]
-    found = findings(np.array([0, 0, 0, 1, -1]), probabilities, "ab", fetch_texts=fetch, explain=explain)
-    assert asked == [0, 2, 3]
-    summaries = [(row["text"][:4], *row["true"], *row["predicted"]) for row in found["mistakes"]]
-    assert summaries == [("row2", "a", "b"), ("row3", "b", "a"), ("row0", "a", "b")]
-    worst = found["mistakes"][0]
-    assert len(worst["text"]) == 500 and len(worst["tokens"]) < 100 and worst["tokens"][-1] == ["key", 1]
+def test_mistakes_are_the_surest_first_and_named_by_their_source_rows():
+    positive, rows = np.array([0.6, 0.1, 0.99, 0.2, 1.0]), np.array([2, 3, 5, 8, 13])
+    found = findings(np.array([0, 0, 0, 1, -1]), np.c_[1 - positive, positive], "ab", source_rows=rows)
+    summaries = [(row["source_row"], *row["true"], *row["predicted"]) for row in found["mistakes"]]
+    assert summaries == [(5, "a", "b"), (8, "b", "a"), (2, "a", "b")]
+    assert "Row 8" in Page(results_of(found)).text
 
 
 def test_multi_label_mistakes_follow_the_thresholds():
     targets, probabilities = np.array([[True, False]] * 2), np.array([[0.3, 0.1], [0.1, 0.6]])
     found = findings(targets, probabilities, "ab", thresholds=np.array([0.2, 0.5]))
-    assert found["mistakes"] == [{"row": 1, "true": ["a"], "predicted": ["b"], "confidence": 0.9}]
+    assert found["mistakes"] == [{"source_row": 2, "true": ["a"], "predicted": ["b"], "confidence": 0.9}]
     assert "Threshold" in Page(results_of(found)).text
 
 
@@ -84,9 +73,8 @@ def test_a_page_keeps_every_string_as_text_and_fetches_nothing():
         *sample(2),
         ["a\x00\ud800", HOSTILE],
         groups={HOSTILE: np.arange(300) < 50},
-        fetch_texts=lambda rows: [HOSTILE] * len(rows),
-        explain=lambda texts: [[(HOSTILE, 1.0), (HOSTILE, 0.0)]] * len(texts),
     )
+    found["mistakes"][0] |= {"text": HOSTILE, "tokens": [(HOSTILE, 1.0), (HOSTILE, 0.0)]}  # as in format 1
     layers = [{"name": HOSTILE, "shape": [HOSTILE], "parameters": 1234, "trainable": True}]
     more = {"members": {HOSTILE: {HOSTILE: found["scores"]}}, "settings": {HOSTILE: [HOSTILE]}}
     page = Page(results_of(found, title=HOSTILE, parts={HOSTILE: found}, layers=layers, **more))

@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 from seqlabel.errors import InputError
 from seqlabel.text.tokenizer import Tokenizer
-from tests.text.helpers import encode, fit, rows
+from tests.text.helpers import chunked, encode, fit, rows
 
 WORDS = [b"2", b"Good", b". . .", b"caf\xc3", b"the", b"good", b"Paris", b"fine", b"rare", b"last"]
 TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 4)).astype(np.float32)
@@ -59,7 +59,9 @@ def test_a_word_unseen_in_training_keeps_its_vector_after_the_file_is_gone(tmp_p
     tokenizer, _, vectors = fit_with(GLOVE, "glove.txt", tmp_path, extra_vectors=3, char_ngrams=8)
     tokenizer.save(tmp_path / "run")
     (tmp_path / "glove.txt").unlink()
-    assert Tokenizer.load(tmp_path / "run").vocabulary[-3:] == ["2", "the", "fine"]
+    assert tokenizer.vocabulary[-3:] == ["2", "the", "fine"]
+    loaded = Tokenizer.load(tmp_path / "run").encode(chunked(["2 the fine"]))
+    assert loaded.pieces[loaded.ids, 0].tolist() == list(range(tokenizer.size - 11, tokenizer.size - 8))
     assert vectors.table.shape == (tokenizer.size, 4)
     np.testing.assert_array_equal(vectors.table[-9], TABLE[7])
 
@@ -175,9 +177,9 @@ def test_trained_subwords_fill_the_table_and_repeat(vocab_size):
     assert rows(first.encoded) == rows(second.encoded)
 
 
-def test_trained_subwords_materialize_any_text_of_known_characters():
+def test_trained_subwords_spell_any_text_of_known_characters():
     tokenizer = fit(
-        ["playing [UNK], played"] * 3, tokens="subwords", lowercase=False, vocab_size=99
+        ["playing [UNK], played", "played [UNK], playing"], tokens="subwords", lowercase=False, vocab_size=99
     ).tokenizer
     assert "".join(tokenizer.tokens(" dial,\n[UNK] playing ")) == "▁dial,▁[UNK]▁playing"
     assert tokenizer.unknown_id not in encode(tokenizer, "[UNK]")[0]

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import subprocess
 import sys
@@ -24,15 +25,18 @@ REVIEWS = ["The films were great, great fun", "", "the film was <b>awful</b>", "
     st.integers(1, 3),
     st.integers(1, 6),
     st.booleans(),
-    st.booleans(),
+    st.sampled_from(["first", "last", "both"]),
     st.integers(1, 4),
 )
-def test_against_a_plain_python_tokenizer(corpus, vocab_size, min_count, max_length, drop, first, chunk_size):
+def test_against_a_plain_python_tokenizer(corpus, vocab_size, min_count, max_length, drop, keep, chunk_size):
     counts = Counter(word for text in corpus for word in text)
     ranked = sorted((word for word in counts if counts[word] >= min_count), key=lambda w: (-counts[w], w))
     ids = dict(zip(ranked, range(1 if drop else 2, vocab_size), strict=False))
     full = [[word for word in text if word in ids or not drop] for text in corpus]
-    cut = [text[:max_length] if first else text[-max_length:] for text in full]
+    cut = [list(text) for text in full]
+    for text in cut:
+        while len(text) > max_length:
+            del text[{"first": -1, "last": 0, "both": max_length // 2}[keep]]
 
     texts = [" ".join(text) for text in corpus]
     tokenizer, encoded, vectors = fit(
@@ -42,7 +46,7 @@ def test_against_a_plain_python_tokenizer(corpus, vocab_size, min_count, max_len
         min_count=min_count,
         max_length=max_length,
         drop_unknown=drop,
-        keep="first" if first else "last",
+        keep=keep,
     )
     assert (tokenizer.size, tokenizer.unknown_id, vectors) == (
         max(ids.values()) + 1,
@@ -193,10 +197,10 @@ print(json.dumps([ids.tolist(), sorted({"sklearn", "tokenizers", "jax"} & set(sy
     ("old", "new"),
     [
         ("}}", ""),
-        ('"format": 1', '"format": 2'),
+        ('"format": 1', '"format": 3'),
         ('"max_length": 3', '"max_length": -3'),
         ('"token_pattern": null', '"token_pattern": "("'),
-        ('"film"', "7"),
+        ('"film"', "null"),
         ('"words"', '"subwords"'),
     ],
 )
@@ -204,3 +208,27 @@ def test_a_damaged_folder_is_an_input_error(old, new, tmp_path):
     (tmp_path / "text.json").write_text(FORMAT_1.replace(old, new))
     with pytest.raises(InputError, match=r"\.json"):
         Tokenizer.load(tmp_path)
+
+
+@given(CORPUS, st.integers(1, 4))
+def test_exactly_the_tokens_of_a_single_text_are_saved_as_digests(tmp_path_factory, corpus, chunk_size):
+    texts, folder = [" ".join(text) for text in corpus], tmp_path_factory.mktemp("tokenizer")
+    tokenizer, encoded, _ = fit(texts, chunk_size)
+    tokenizer.save(folder)
+    texts_with = Counter(word for text in set(texts) for word in set(text.split()))
+    stored = json.loads((folder / "text.json").read_bytes())["vocabulary"]
+    assert {word for word in stored if isinstance(word, str)} == {w for w, n in texts_with.items() if n > 1}
+    assert encode(Tokenizer.load(folder), *texts, "unseen") == [*rows(encoded), [1]]
+
+
+def test_a_stored_digest_is_blake2b_of_six_bytes(tmp_path):
+    number = int(hashlib.blake2b(b"film", digest_size=6).hexdigest(), 16)
+    (tmp_path / "text.json").write_text(FORMAT_1.replace('"film"', str(number)).replace(": 1,", ": 2,", 1))
+    assert encode(Tokenizer.load(tmp_path), "films good") == [[2, 3]]
+
+
+@given(st.lists(st.text("abc ", max_size=12), min_size=1, max_size=6))
+def test_every_learned_subword_stands_in_two_texts(texts):
+    spelled = {"▁" + "▁".join(text.split()) for text in texts}
+    for token in fit(texts, 2, tokens="subwords", vocab_size=40).tokenizer.vocabulary:
+        assert token == "▁" or sum(token in text for text in spelled) > 1
