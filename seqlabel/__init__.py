@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from seqlabel.lab.figures import plot_gradient_norms, plot_states
     from seqlabel.lab.inside import gradient_norms, token_states
     from seqlabel.lab.timing import bench
+    from seqlabel.nn.rnn import RNN
 
 # Each name is imported when it is first used, so that `--help` and `read` don't wait for JAX.
 _HOMES = {
@@ -25,6 +26,7 @@ _HOMES = {
     "Corpus": "data.corpus",
     "Estimator": "estimator",
     "LinearCell": "cells.base",
+    "RNN": "nn.rnn",
     "bench": "lab.timing",
     "check_cell": "lab.check",
     "compare": "lab.comparing",
@@ -37,6 +39,7 @@ _HOMES = {
     "train": "api",
 }
 __all__ = [
+    "RNN",
     "Cell",
     "Classifier",
     "Corpus",

@@ -14,7 +14,7 @@ from seqlabel.config.training import ClusterSettings
 from seqlabel.data.corpus import Corpus, class_name
 from seqlabel.errors import InputError
 from seqlabel.inference.classifier import Classifier, stored_settings
-from seqlabel.nn.engines import engine_name
+from seqlabel.model_spec import engine_name
 from seqlabel.notices import notices
 from seqlabel.request import (
     Request,

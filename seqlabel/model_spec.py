@@ -9,13 +9,22 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, PRNGKeyArray
 
-from seqlabel.cells.base import Cell
+from seqlabel.cells.spec import CellSpec
 from seqlabel.config.model import ModelSettings
-from seqlabel.nn.bag import BagNetwork
-from seqlabel.nn.model import Network
+from seqlabel.engines.select import describe_choice
+from seqlabel.nn.bag import BagNetwork, Features
+from seqlabel.nn.dropout import InputDropout
+from seqlabel.nn.embedding import Embedding
+from seqlabel.nn.model import Head, Network
+from seqlabel.nn.pooling import Convolution, Pooling
+from seqlabel.nn.rnn import RNN
 
 Weights = dict[str, Array]  # by path, such as "encoder.layers.0.cells.1.W"
 TABLE = "embedding.table"
+RNN_SETTINGS = (
+    *("hidden", "layers", "bidirectional", "residual", "layer_norm", "precision", "scan", "recompute"),
+    *("layer_dropout", "recurrent_dropout", "weight_drop", "zoneout"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,14 +32,25 @@ class ModelSpec:
     """All that decides a network's structure. Equal specs share their compiled programs."""
 
     settings: ModelSettings
-    cell: type[Cell]
+    cell: CellSpec
     vocabulary: int
     outputs: int
 
     def create(self, key: PRNGKeyArray) -> Network:
-        if self.settings.network == "bag":
-            return BagNetwork(self.vocabulary, self.outputs, self.settings, nnx.Rngs(key))
-        return Network(self.cell, self.vocabulary, self.outputs, self.settings, nnx.Rngs(key))
+        model, rngs = self.settings, nnx.Rngs(key)
+
+        def head(inputs: int) -> Head:
+            return Head([inputs, *model.head, self.outputs], model.dropout, rngs)
+
+        if model.network == "bag":
+            return BagNetwork(Features(self.vocabulary - 1, model.hidden, rngs), head(model.hidden))
+        rates = model.word_dropout, model.vector_dropout, model.embedding_dropout, model.channel_dropout
+        embedding = Embedding(self.vocabulary, model.embedding, InputDropout(*rates), rngs)
+        encoder, convolution = _encoder(model, self.cell, rngs), None
+        if model.convolution:
+            convolution = Convolution(encoder.width, model.convolution, model.convolution_width, rngs)
+        pooling = Pooling(model.pooling, model.convolution or encoder.width, rngs)
+        return Network(embedding, encoder, convolution, pooling, head(pooling.width))
 
     @functools.partial(jax.jit, static_argnums=0)
     def initial_weights(self, key: PRNGKeyArray) -> Weights:
@@ -59,6 +79,17 @@ class ModelSpec:
         """The weights that training leaves alone: frozen vectors, and a cell's constants."""
         constants = set(_flatten(nnx.filter_state(_outline(self)[1], nnx.Not(nnx.Param))))
         return constants | {TABLE} if self.settings.freeze_vectors else constants
+
+
+def engine_name(settings: ModelSettings, cell: CellSpec) -> str:
+    """The engine that will run the first layer here, and why. It refuses a scan that the cell can't have."""
+    layer = nnx.eval_shape(lambda: _encoder(settings, cell, nnx.Rngs(0))).layers[0]
+    return describe_choice(settings.scan, layer.cells[0], layer.job(settings.recompute))
+
+
+def _encoder(settings: ModelSettings, cell: CellSpec, rngs: nnx.Rngs) -> RNN:
+    arguments = {name: getattr(settings, name) for name in RNN_SETTINGS}
+    return RNN(cell, settings.embedding, **arguments, rngs=rngs)
 
 
 @functools.cache

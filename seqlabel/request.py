@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from seqlabel.cells.base import Cell
 from seqlabel.cells.registry import cell_name, find_cell
 from seqlabel.cells.shapes import check_shapes
+from seqlabel.cells.spec import CellSpec
 from seqlabel.config import tasks
 from seqlabel.config.fields import convert, names
 from seqlabel.config.inherited import MEANING
@@ -18,7 +18,7 @@ from seqlabel.data import sources
 from seqlabel.data.corpus import Corpus, as_corpus
 from seqlabel.errors import InputError
 from seqlabel.inference.scoring import check_groups
-from seqlabel.nn.engines import engine_name
+from seqlabel.model_spec import engine_name
 from seqlabel.training.cluster import join
 from seqlabel.training.splits import Splits
 
@@ -30,7 +30,7 @@ class Request:
     """What was asked for, checked as far as it can be without the data."""
 
     given: dict[str, Any]
-    cell: type[Cell]
+    cell: CellSpec
     cluster: ClusterSettings
     sources: dict[str, str]
 

@@ -1,6 +1,7 @@
 """The protocol of a cell: O_i = f(X_i W + O_{i-1} W′). A cell states f; the engine does the rest."""
 
-from typing import ClassVar
+import copy
+from typing import ClassVar, Self
 
 import jax.numpy as jnp
 from flax import nnx
@@ -8,7 +9,7 @@ from jaxtyping import Array, Float, Inexact
 
 from seqlabel.cells.product import product
 
-State = tuple[Inexact[Array, "*rows hidden"], ...]
+State = tuple[Inexact[Array, "batch ..."], ...]  # the output, [batch, hidden], then entries of any shape
 Blocks = Float[Array, "*rows _"]  # hidden-sized blocks side by side, one for each gate
 
 glorot = nnx.initializers.glorot_uniform()
@@ -16,11 +17,15 @@ orthogonal = nnx.initializers.orthogonal()
 
 
 class Cell(nnx.Module):
-    """Owns W, W′ (called `U` in code) and the bias. A subclass writes `step`."""
+    """Owns W, W′ (called `U` in code) and the bias. A subclass writes `step`.
+
+    Further arguments of its `__init__` are its options. At a width it can't have, it raises `ValueError`.
+    """
 
     blocks: ClassVar[int] = 1  # xw is this many hidden-sized blocks wide
     recurrent_blocks: ClassVar[int | None] = None  # so is hw, unless this says otherwise; 0: no W′
     states: ClassVar[tuple[str, ...]] = ("h",)  # the first is the output
+    recurrent_mask: Float[Array, "batch hidden"] | None = None  # see `with_recurrent_mask`
 
     def __init__(self, inputs: int, hidden: int, rngs: nnx.Rngs) -> None:
         self.hidden = hidden
@@ -44,7 +49,20 @@ class Cell(nnx.Module):
 
     def dot(self, x: Float[Array, "*rows inputs"], weights: nnx.Param) -> Blocks:
         """`x @ weights` in the model's precision."""
+        is_recurrent = any(weights is matrix for matrix in self.recurrent_matrices().values())
+        if is_recurrent and self.recurrent_mask is not None and x.shape == self.recurrent_mask.shape:
+            x = x * self.recurrent_mask
         return product(x, weights[...], self.precision)
+
+    def recurrent_matrices(self) -> dict[str, nnx.Param]:
+        """W′ and any further parameter whose name starts with U."""
+        return {n: p for n, p in vars(self).items() if n.startswith("U") and isinstance(p, nnx.Param)}
+
+    def with_recurrent_mask(self, mask: Float[Array, "batch hidden"] | None) -> Self:
+        """A copy whose `step` applies recurrent dropout's mask in its own recurrent products."""
+        masked = copy.copy(self)
+        vars(masked)["recurrent_mask"] = mask
+        return masked
 
     def initial_bias(self) -> Float[Array, " blocks"]:
         return jnp.zeros(self.blocks * self.hidden)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from seqlabel.cells import elman, gru, indrnn, light, lru, lstm, lstm_variants, minimal, sru
 from seqlabel.cells.base import Cell
+from seqlabel.cells.spec import CellSpec, Option, join_options, split_options
 from seqlabel.errors import InputError, did_you_mean
 
 CELLS: dict[str, type[Cell]] = {
@@ -29,30 +30,46 @@ CELLS: dict[str, type[Cell]] = {
     "lru": lru.LRU,
     "rg-lru": lru.RGLRU,
 }
+CellLike = str | type[Cell] | CellSpec
 
 
-def find_cell(cell: str | type[Cell]) -> type[Cell]:
-    """The class that `cell` stands for. A name with a colon runs the user's code."""
+def find_cell(cell: CellLike) -> CellSpec:
+    """The cell that a class or a name such as "slstm,heads=4" stands for. A name with a colon runs code."""
+    if isinstance(cell, CellSpec):
+        return cell
     found: object = cell
+    options: dict[str, Option] = {}
     if isinstance(cell, str):
-        found = _import_cell(cell) if ":" in cell else CELLS.get(cell.lower())
+        name, options = split_options(cell)
+        found = _import_cell(name) if ":" in name else CELLS.get(name.lower())
         if found is None:
             raise InputError(
-                f"There is no cell {cell!r}.{did_you_mean(cell, CELLS)} "
+                f"There is no cell {name!r}.{did_you_mean(name, CELLS)} "
                 f"Choose from {', '.join(CELLS)}, or name your own as my.py:Mine."
             )
     if not (isinstance(found, type) and issubclass(found, Cell)):
         raise InputError(f"The cell must be a name or a subclass of seqlabel.Cell, and {cell!r} is neither.")
-    return found
+    return CellSpec(found).with_options(**options)
 
 
-def cell_name(cell: str | type[Cell]) -> str:
-    """How settings and run folders spell `cell`. Only a user's own cell has a colon."""
-    if isinstance(cell, str) and ":" in cell:
-        return cell
+def cell_name(cell: CellLike) -> str:
+    """How settings and run folders spell `cell`, options included. Only a user's own cell has a colon."""
+    if isinstance(cell, str) and is_users(cell):
+        return join_options(*split_options(cell))
     found = find_cell(cell)
     built_in = {kind: name for name, kind in CELLS.items()}
-    return built_in.get(found, f"{found.__module__}:{found.__name__}")
+    name = built_in.get(found.kind, f"{found.kind.__module__}:{found.kind.__name__}")
+    return join_options(name, dict(found.options))
+
+
+def is_users(name: str) -> bool:
+    """Whether finding this cell would run a user's code."""
+    return ":" in split_options(name)[0]
+
+
+def bare_name(name: str) -> str:
+    """The name without its file, module or options."""
+    return split_options(name)[0].rpartition(":")[2]
 
 
 def _import_cell(name: str) -> object:

@@ -13,24 +13,54 @@ import numpy as np
 from flax import nnx
 
 from seqlabel.cells.base import Cell, LinearCell, State
+from seqlabel.cells.spec import CellSpec
 from seqlabel.errors import InputError
 
 BATCH = 3
+SMALL_WIDTHS = (8, 10, 12, 14, 16, 32, 48, 64, 128, 256)  # to check a cell at, if none is given
 LEADING_AXES = "It must accept any leading axes: split, slice and reduce along axis=-1 only."
 NO_MUTATION = "A cell must not change itself as it runs: name what changes in `states`, and return it."
-NO_RANDOMNESS = "A cell must draw no random numbers as it runs: use --recurrent-dropout or --zoneout."
+NO_RANDOMNESS = "A cell must draw no random numbers as it runs: use recurrent dropout or zoneout."
 
 
-def check_shapes(cell: type[Cell], inputs: int = 5, hidden: int = 8) -> None:
+def outline(cell: CellSpec, inputs: int, hidden: int) -> Cell:
+    """The cell with shapes in place of its arrays."""
+    kind = cell.kind
+    with blame(kind, "could not be built", f"It is called as {kind.__name__}({inputs}, {hidden}, rngs)."):
+        return jax.eval_shape(lambda: cell(inputs, hidden, nnx.Rngs(0)))
+
+
+def accepts_width(cell: CellSpec, inputs: int, hidden: int) -> bool:
+    try:
+        _check_step(outline(cell, inputs, hidden), inputs, (BATCH,), "")
+    except InputError:
+        return False
+    return True
+
+
+def small_width(cell: CellSpec, inputs: int = 5) -> int:
+    """The first of `SMALL_WIDTHS` that the cell accepts, or the very first."""
+    return next((hidden for hidden in SMALL_WIDTHS if accepts_width(cell, inputs, hidden)), SMALL_WIDTHS[0])
+
+
+def check_shapes(cell: CellSpec, inputs: int = 5, hidden: int | None = None) -> None:
     """Raise an `InputError` that says what to mend, unless `cell` keeps the protocol at these widths."""
-    _check_declarations(cell)
-    with blame(cell, "could not be built", f"It is called as {cell.__name__}({inputs}, {hidden}, rngs)."):
-        built = jax.eval_shape(lambda: cell(inputs, hidden, nnx.Rngs(0)))
+    _check_declarations(cell.kind)
+    try:
+        _check_at_width(cell, inputs, hidden or SMALL_WIDTHS[0])
+    except InputError:
+        if hidden or (hidden := small_width(cell, inputs)) == SMALL_WIDTHS[0]:
+            raise
+        _check_at_width(cell, inputs, hidden)
+
+
+def _check_at_width(cell: CellSpec, inputs: int, hidden: int) -> None:
+    built = outline(cell, inputs, hidden)
     _check_attributes(built)
     _check_step(built, inputs, (BATCH,), "")
     _check_step(built, inputs, (2, BATCH), LEADING_AXES)
     built.precision = "bfloat16"
-    _check_step(built, inputs, (BATCH,), "With --precision bfloat16, leave the rounding to self.dot.")
+    _check_step(built, inputs, (BATCH,), "In bfloat16 precision, leave the rounding to self.dot.")
 
 
 def fault(cell: type[Cell], problem: str) -> InputError:
@@ -91,11 +121,13 @@ def _check_step(built: Cell, inputs: int, rows: tuple[int, ...], remedy: str) ->
     """Trace one step on arrays with the leading axes `rows`."""
     cell, hidden = type(built), built.hidden
 
-    def like(width: int, dtype: Any = jnp.float32) -> Any:
-        return jax.ShapeDtypeStruct((*rows, width), dtype)
+    def like(*shape: int, dtype: Any = jnp.float32) -> Any:
+        return jax.ShapeDtypeStruct((*rows, *shape), dtype)
 
     start = _trace(built, "initial_state", lambda one: one.initial_state(BATCH), remedy=remedy)
-    _check_state(cell, "initial_state", start, (BATCH, hidden), remedy)
+    _check_entries(cell, "initial_state", start)
+    shapes = [(hidden,), *(entry.shape[1:] for entry in start[1:])]
+    _check_state(cell, "initial_state", start, [(BATCH, *shape) for shape in shapes], remedy)
     if start[0].dtype != jnp.float32 or any(one.dtype not in (jnp.float32, jnp.complex64) for one in start):
         problem = f"starts from a state of {', '.join(str(one.dtype) for one in start)}."
         raise fault(cell, f"{problem} The output must be float32, and the rest float32 or complex64.")
@@ -109,20 +141,24 @@ def _check_step(built: Cell, inputs: int, rows: tuple[int, ...], remedy: str) ->
         if not isinstance(result, jax.ShapeDtypeStruct) or result.shape[:-1] != rows:
             raise fault(cell, f"must return one array from {method}, a row for each row. {LEADING_AXES}")
 
+    if len(rows) > 1 and not isinstance(built, LinearCell):
+        return  # no other cell's step is given several positions at once
+
     widths = (
         f"With hidden = {hidden} and blocks = {cell.blocks}, xw is {xw.shape[-1]} wide and hw is "
         f"{hw.shape[-1]}. `blocks` must be the number of parts that they are split into, along axis=-1."
     )
-    before = tuple(like(hidden, one.dtype) for one in start)
+    before = tuple(like(*one.shape[1:], dtype=one.dtype) for one in start)
     after = _trace(built, "step", cell.step, before, xw, hw, remedy=remedy or widths)
-    _check_state(cell, "step", after, (*rows, hidden), remedy or widths)
+    _check_entries(cell, "step", after)
+    _check_state(cell, "step", after, [entry.shape for entry in before], remedy or widths)
     for name, old, new in zip(cell.states, before, after, strict=True):
         if new.dtype != old.dtype:
             problem = f"turns the state {name!r} from {old.dtype} into {new.dtype} in step."
             raise fault(cell, f"{problem} A state must keep the dtype that initial_state gave it. {remedy}")
 
 
-def _check_state(cell: type[Cell], method: str, state: State, shape: tuple[int, ...], remedy: str) -> None:
+def _check_entries(cell: type[Cell], method: str, state: State) -> None:
     if not isinstance(state, tuple):
         found = "a bare array" if isinstance(state, jax.ShapeDtypeStruct) else type(state).__name__
         raise fault(cell, f"returns {found} from {method}. Return a tuple, such as (h,) with its comma.")
@@ -130,8 +166,16 @@ def _check_state(cell: type[Cell], method: str, state: State, shape: tuple[int, 
         problem = f"has states = {cell.states!r}, but {method} returns {len(state)}."
         raise fault(cell, f"{problem} Name each array of the state in `states`, the output first.")
     for name, entry in zip(cell.states, state, strict=True):
-        if (found_shape := getattr(entry, "shape", None)) != shape:
-            raise fault(cell, f"gives {name!r} the shape {found_shape} in {method}, not {shape}. {remedy}")
+        if not isinstance(entry, jax.ShapeDtypeStruct):
+            raise fault(cell, f"gives {name!r} as {type(entry).__name__} in {method}. Return an array.")
+
+
+def _check_state(
+    cell: type[Cell], method: str, state: State, shapes: list[tuple[int, ...]], remedy: str
+) -> None:
+    for name, entry, shape in zip(cell.states, state, shapes, strict=True):
+        if entry.shape != shape:
+            raise fault(cell, f"gives {name!r} the shape {entry.shape} in {method}, not {shape}. {remedy}")
 
 
 def _trace(built: Cell, name: str, method: Callable[..., Any], *arguments: Any, remedy: str) -> Any:

@@ -17,7 +17,10 @@ class ModelSettings:
         "recurrent",
         "A recurrent encoder, or one dense layer of --hidden units on the set of a text's tokens.",
     )
-    cell: str = setting("gru", "A built-in cell, or your own as my.py:Mine or package.module:Mine.")
+    cell: str = setting(
+        "gru",
+        "A built-in cell, or your own as my.py:Mine or module:Mine; options follow as in slstm,heads=4.",
+    )
     embedding: Count = setting(128, "Width of a token's vector; pretrained vectors bring their own.")
     freeze_vectors: bool = setting(False, "Keep the pretrained vectors as they are.")
     hidden: Count = setting(96, "Width of the cell's state, in each direction.")
@@ -41,7 +44,7 @@ class ModelSettings:
     weight_drop: Rate = setting(0.0, "Dropout on W′ itself, drawn once for a batch.")
     zoneout: Rate = setting(0.0, "Chance that a unit keeps its old state at a step.")
     scan: Literal["auto", "tuned", "plain", "parallel"] = setting(
-        "auto", "How the recurrence is run; auto is tuned on a CPU, and plain or parallel elsewhere."
+        "auto", "How the recurrence is run; auto takes the fastest engine that supports the cell."
     )
     recompute: bool = setting(False, "Save memory on long texts by running the cell again for its gradient.")
     precision: Literal["float32", "bfloat16"] = setting(
@@ -56,8 +59,6 @@ class ModelSettings:
             )
         if self.convolution and self.pooling == "last":
             raise InputError("--pooling last reads the last state and would skip --convolution. Try max.")
-        if self.recompute and self.scan not in ("auto", "tuned"):
-            raise InputError(f"--recompute belongs to the tuned scan, not to --scan {self.scan}.")
 
     def _check_dimensions(self) -> None:
         """Refuse a network so large that even working out its size would take too long, or overflow."""

@@ -38,7 +38,7 @@ def _integrate(
     spec: ModelSpec, multi_label: bool, weights: Weights, tokens: Tokens, target: Array
 ) -> Float[Array, " time"]:
     def log_odds(strength: Float[Array, "time batch"]) -> Array:
-        logits = spec.assemble(weights).faded(tokens, strength)
+        logits = spec.assemble(weights).faded(tokens, tokens.mask, strength)
         if multi_label:
             return logits[:, target].mean()
         if spec.outputs == 1:

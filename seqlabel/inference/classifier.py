@@ -12,7 +12,8 @@ from seqlabel.analysis import metrics
 from seqlabel.analysis.metrics import Probabilities
 from seqlabel.analysis.notebook import Page
 from seqlabel.cells.base import Cell
-from seqlabel.cells.registry import cell_name, find_cell
+from seqlabel.cells.registry import bare_name, cell_name, find_cell, is_users
+from seqlabel.cells.spec import CellSpec, split_options
 from seqlabel.config.inherited import is_inherited, like_training
 from seqlabel.config.settings import Settings
 from seqlabel.data.corpus import Corpus, as_corpus, class_name
@@ -197,15 +198,21 @@ def _mean_explanation(by_fold: Sequence[Explanation]) -> Explanation:
 
 def stored_settings(
     run: RunFolder, record: RunManifest, cell: str | type[Cell] | None
-) -> tuple[Settings, type[Cell]]:
+) -> tuple[Settings, CellSpec]:
     """A run's settings and cell. The code that a run names is run only if the caller names it too."""
     settings = record.resolved()
     stored = settings.model.cell
-    if ":" in stored and cell is None:
+    if is_users(stored) and cell is None:
         raise InputError(
             f"{run.path} was trained with the cell {stored!r}, and a run never runs code by itself. "
             "If you trust that code, name it with --cell (in Python, cell=)."
         )
-    if cell is not None and cell_name(cell).rpartition(":")[2] != stored.rpartition(":")[2]:
+    if cell is not None and not _is_same_cell(cell_name(cell), stored):
         raise InputError(f"{run.path} was trained with the cell {stored!r}, not {cell_name(cell)!r}.")
-    return settings, find_cell(cell or stored)
+    return settings, find_cell(cell or stored).with_options(**split_options(stored)[1])
+
+
+def _is_same_cell(named: str, stored: str) -> bool:
+    """Its file may have moved, and the run's options need not be repeated."""
+    options, stored_options = split_options(named)[1], split_options(stored)[1]
+    return bare_name(named) == bare_name(stored) and options.items() <= stored_options.items()

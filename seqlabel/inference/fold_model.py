@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from seqlabel.analysis.calibration import blend
 from seqlabel.analysis.metrics import Probabilities
-from seqlabel.cells.base import Cell
+from seqlabel.cells.spec import CellSpec
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
 from seqlabel.inference.attribution import token_weights
@@ -106,7 +106,7 @@ class FoldModel:
         write_json(folder / TUNING, self.tuning)
 
     @staticmethod
-    def load(folder: Path, record: RunManifest, cell: type[Cell], weights_file: str = WEIGHTS) -> "FoldModel":
+    def load(folder: Path, record: RunManifest, cell: CellSpec, weights_file: str = WEIGHTS) -> "FoldModel":
         check_seal(folder / TEXT)
         tokenizer = Tokenizer.load(folder / TEXT)
         spec = spec_of(record, cell, tokenizer.size)
@@ -131,6 +131,6 @@ class FoldModel:
         return member
 
 
-def spec_of(record: RunManifest, cell: type[Cell], vocabulary: int) -> ModelSpec:
+def spec_of(record: RunManifest, cell: CellSpec, vocabulary: int) -> ModelSpec:
     settings, classes = record.resolved().model, len(record.classes)
     return ModelSpec(settings, cell, vocabulary, 1 if classes == 2 and not record.multi_label else classes)

@@ -6,7 +6,6 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jaxtyping import Array, Float
 
 from seqlabel.batching.packing import Rows, check_ids
@@ -15,8 +14,6 @@ from seqlabel.inference.sharded import Lanes
 from seqlabel.model_spec import ModelSpec, Weights
 from seqlabel.nn.arrays import Lookup, Tokens
 from seqlabel.nn.compiling import compiled
-from seqlabel.nn.engines import engine_name
-from seqlabel.nn.wrappers import Projected
 from seqlabel.text.encoded import Encoded
 
 IN_FLIGHT = 2  # batches that the device may be behind the host
@@ -50,24 +47,19 @@ def run_network(
 
 def _outputs(spec: ModelSpec, pooled: bool, weights: Weights, tokens: Tokens) -> Float[Array, "batch _"]:
     network, (time, size) = spec.assemble(weights), tokens.ids.shape
-    table, block = network.embedding(tokens).table, min(size, block_size(time))
-    if size > block and spec.settings.network == "recurrent" and _is_tuned(spec):
-        first = network.encoder.layers[0]  # its input product is made once for all the blocks
-        first.cells = nnx.List(Projected(cell, cell.project(table)) for cell in first.cells)
+    words, block = network.embedding(tokens), min(size, block_size(time))
+    assert isinstance(words, Lookup)
+    if size > block and spec.settings.network == "recurrent":
+        words = network.encoder.project(words)  # once for all the blocks
 
     def run_block(texts: tuple[Array, Array]) -> Array:
-        vectors = network.pool(Lookup(table, texts[0].T), texts[1].T)
-        return vectors if pooled else network.head(vectors)
+        return (network.features if pooled else network)(words._replace(ids=texts[0].T), texts[1].T)
 
     blocks = tuple(jnp.reshape(array.T, (-1, block, time)) for array in (tokens.ids, tokens.mask))
     return jax.lax.map(run_block, blocks).reshape(size, -1)
 
 
 _forward = compiled(_outputs, static_argnums=(0, 1))
-
-
-def _is_tuned(spec: ModelSpec) -> bool:
-    return engine_name(spec.settings, spec.cell) == "tuned"
 
 
 def probabilities_of(logits: Float[np.ndarray, "texts _"], multi_label: bool) -> Float[np.ndarray, "texts _"]:

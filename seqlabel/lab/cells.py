@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import functools
 import hashlib
 import math
 import re
@@ -13,26 +14,27 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from seqlabel.cells.base import Cell
-from seqlabel.cells.registry import CELLS, cell_name, find_cell
-from seqlabel.cells.shapes import blame, check_shapes
+from seqlabel.cells.registry import CELLS, CellLike, cell_name, find_cell
+from seqlabel.cells.shapes import accepts_width, check_shapes, fault, small_width
+from seqlabel.cells.spec import CellSpec
 from seqlabel.config.lab import LINEAR
 from seqlabel.errors import InputError
 from seqlabel.model_spec import TABLE, ModelSpec
 
-CellName = str | type[Cell]
+CellName = CellLike
+WIDEST_GAP = 257  # between two widths that a cell accepts
 
 
 def name_of(cell: CellName) -> str:
     return LINEAR if isinstance(cell, str) and cell.lower() == LINEAR else cell_name(cell)
 
 
-def named_cells(cells: CellName | Iterable[CellName]) -> dict[str, type[Cell] | None]:
-    """Each cell's class under its name. The linear model has none."""
-    found: dict[str, type[Cell] | None] = {}
+def named_cells(cells: CellName | Iterable[CellName]) -> dict[str, CellSpec | None]:
+    """Each cell under its name. The linear model has none."""
+    found: dict[str, CellSpec | None] = {}
     for entry in [cells] if isinstance(cells, str | type) else cells:
         if entry == "all":
-            found |= CELLS
+            found |= {name: find_cell(name) for name in CELLS}
             continue
         name = name_of(entry)
         if name in found:
@@ -45,11 +47,11 @@ def named_cells(cells: CellName | Iterable[CellName]) -> dict[str, type[Cell] | 
     return found
 
 
-def digest(cell: type[Cell]) -> str:
+def digest(cell: CellSpec) -> str:
     """Changes when the cell's initial values or equations do, and not when only its comments do."""
 
     def first_step(key: jax.Array) -> Any:
-        built = cell(5, 8, nnx.Rngs(key))
+        built = cell(5, small_width(cell), nnx.Rngs(key))
         state = built.initial_state(3)
         return built.step(state, built.project(jnp.ones((3, 5))), built.recur(state[0]))
 
@@ -66,15 +68,26 @@ def outside_embedding(spec: ModelSpec) -> int:
 
 
 def matching_width(spec: ModelSpec, parameters: int) -> int:
-    """The `hidden` at which the network comes nearest to `parameters` outside its embedding."""
+    """The accepted `hidden` at which the network comes nearest to `parameters` outside its embedding."""
 
+    @functools.cache
+    def accepted_from(least: int) -> int:
+        for hidden in range(least, least + WIDEST_GAP):
+            if accepts_width(spec.cell, spec.settings.embedding, hidden):
+                return hidden
+        raise fault(spec.cell.kind, f"accepts no width near {least:,}, so its parameters can't be matched.")
+
+    @functools.cache
     def count(hidden: int) -> int:
         settings = dataclasses.replace(spec.settings, hidden=hidden)
-        with blame(spec.cell, f"can't be {hidden} wide", "--match-parameters needs any width."):
-            return outside_embedding(dataclasses.replace(spec, settings=settings))
+        return outside_embedding(dataclasses.replace(spec, settings=settings))
+
+    def count_from(least: int) -> int:
+        return count(accepted_from(least))
 
     ceiling = spec.settings.hidden
-    while count(ceiling) < parameters:
+    while count_from(ceiling) < parameters:
         ceiling *= 2
-    above = bisect.bisect_left(range(ceiling), parameters, lo=1, key=count)
-    return min(above, max(1, above - 1), key=lambda hidden: abs(count(hidden) - parameters))
+    above = bisect.bisect_left(range(ceiling), parameters, lo=1, key=count_from)
+    nearest = accepted_from(above), accepted_from(max(1, above - 1))
+    return min(nearest, key=lambda hidden: abs(count(hidden) - parameters))

@@ -1,6 +1,7 @@
 """Test any cell on a small batch: against a Python loop, and on every engine against the plain scan."""
 
 import functools
+import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,15 +11,20 @@ import numpy as np
 from flax import nnx
 from jaxtyping import PyTree
 
-from seqlabel.cells.base import Cell, LinearCell, State
-from seqlabel.cells.registry import find_cell
-from seqlabel.cells.shapes import LEADING_AXES, blame, check_shapes, fault
+from seqlabel.cells.base import Cell, State
+from seqlabel.cells.registry import CellLike, find_cell
+from seqlabel.cells.shapes import LEADING_AXES, blame, check_shapes, fault, small_width
+from seqlabel.cells.spec import CellSpec
+from seqlabel.engines.base import Direction, Engine, Job
+from seqlabel.engines.plain import Plain
+from seqlabel.engines.select import ENGINES, current_platform, describe_choice
+from seqlabel.engines.sharding import run_sharded
 from seqlabel.nn.arrays import Lookup, materialize
 from seqlabel.nn.compiling import quick_jit, random_key
-from seqlabel.nn.engines import Engine
-from seqlabel.nn.parallel import parallel_scan
 from seqlabel.nn.scan import scan
-from seqlabel.nn.tuned import tuned_scan
+from seqlabel.notices import notices
+
+log = logging.getLogger(__name__)
 
 TIME, WORDS = 10, 12
 LENGTHS = np.array([7, TIME, 1, 0])
@@ -35,7 +41,7 @@ class Case(NamedTuple):
     mask: np.ndarray
     state: State
     pull_outputs: np.ndarray
-    pull_state: np.ndarray
+    pull_state: tuple[np.ndarray, ...]
 
     def backwards(self) -> "Case":
         return self._replace(ids=_turn(self.ids), pull_outputs=_turn(self.pull_outputs))
@@ -47,34 +53,60 @@ class Result(NamedTuple):
     gradients: dict[str, Any]
 
 
-def check_cell(cell: str | type[Cell], inputs: int = 5, hidden: int = 8) -> list[str]:
+Run = Callable[[Cell, Lookup, Any, State], tuple[jax.Array, State]]  # the cell, its input, the mask, a state
+
+
+def check_cell(cell: CellLike, inputs: int = 5, hidden: int | None = None, verbose: bool = True) -> list[str]:
     """Return the checks that `cell` passed, or raise an `InputError` that says what is wrong with it.
 
-    `cell` is a class, a built-in name, `file.py:Class` or `package.module:Class`.
+    `cell` is a class, a built-in name, `file.py:Class` or `package.module:Class`; a name may have options.
     """
-    kind = find_cell(cell)
-    check_shapes(kind, inputs, hidden)
-    checks = CHECKS | ({"parallel scan": _Trial.parallel} if issubclass(kind, LinearCell) else {})
-    with jax.default_matmul_precision("highest"):  # a GPU would otherwise round the products
-        with blame(kind, "fails in the plain scan", ""):
-            trial = _Trial(kind, inputs, hidden)
+    spec = find_cell(cell)
+    check_shapes(spec, inputs, hidden)
+    job = Job(current_platform())
+    # A GPU would otherwise round the products.
+    with jax.default_matmul_precision("highest"), notices(verbose):
+        with blame(spec.kind, "fails in the plain scan", ""):
+            trial = _Trial(spec, inputs, hidden or small_width(spec, inputs))
+        checks = dict(CHECKS)
+        for engine in ENGINES:
+            supports = job.platform in engine.platforms and not engine.limitation(trial.case.cell, job)
+            if supports and not isinstance(engine, Plain):
+                checks[f"{engine.name} scan"] = functools.partial(_Trial.engine, engine=engine, job=job)
         for name, check in checks.items():
-            with blame(kind, f"fails the check {name!r}", ""):
+            with blame(spec.kind, f"fails the check {name!r}", ""):
                 check(trial)
+        log.info(
+            f"{spec.kind.__name__} passes. Its engine is {describe_choice('auto', trial.case.cell, job)}."
+        )
     return ["shapes and dtypes", *checks]
 
 
-def _runner(
-    engine: Engine, reverse: bool = False, lookup: bool = False, gradients: bool = True
-) -> Callable[[Case], Result]:
-    def loss(given: dict[str, Any], case: Case) -> tuple[jax.Array, PyTree]:
-        x, update = Lookup(given["inputs"], case.ids), case.mask[..., None]
-        outputs, state = engine(
-            given["self"], x if lookup else materialize(x), update, given["state"], reverse
+def _plain(cell: Cell, x: Lookup, mask: Any, state: State, reverse: bool = False) -> tuple[jax.Array, State]:
+    return scan(cell, materialize(x), mask[..., None], state, reverse)
+
+
+def _on_engine(engine: Engine, reverse: bool, recompute: bool = False) -> Run:
+    """Forward on word ids, or backward on vectors, as the second direction of a layer."""
+
+    def run(cell: Cell, x: Lookup, mask: Any, state: State) -> tuple[jax.Array, State]:
+        directions = (
+            (Direction(cell, materialize(x), state),) * 2 if reverse else (Direction(cell, x, state),)
         )
-        outputs = jnp.where(update, outputs, 0)
-        total = (outputs * case.pull_outputs).sum() + (sum(one.real for one in state) * case.pull_state).sum()
-        return total, (outputs, state)
+        outputs, states = run_sharded(engine, directions, mask, recompute)
+        return outputs[..., -cell.hidden :], states[-1]
+
+    return run
+
+
+def _runner(recurrence: Run, gradients: bool = True) -> Callable[[Case], Result]:
+    def loss(given: dict[str, Any], case: Case) -> tuple[jax.Array, PyTree]:
+        outputs, state = recurrence(
+            given["self"], Lookup(given["inputs"], case.ids), case.mask, given["state"]
+        )
+        outputs = jnp.where(case.mask[..., None], outputs, 0)
+        of_state = sum((entry.real * pull).sum() for entry, pull in zip(state, case.pull_state, strict=True))
+        return (outputs * case.pull_outputs).sum() + of_state, (outputs, state)
 
     def run(case: Case) -> Result:
         given = {"self": case.cell, "inputs": case.table, "state": case.state}
@@ -113,17 +145,17 @@ def _apart(found: np.ndarray, expected: np.ndarray) -> bool:
 class _Trial:
     """One cell, one random batch and the plain scan's result. Each public method is a check."""
 
-    def __init__(self, kind: type[Cell], inputs: int, hidden: int) -> None:
+    def __init__(self, spec: CellSpec, inputs: int, hidden: int) -> None:
         def create(key: jax.Array) -> tuple[Cell, State]:
-            cell = kind(inputs, hidden, nnx.Rngs(key))
+            cell = spec(inputs, hidden, nnx.Rngs(key))
             return cell, cell.initial_state(len(LENGTHS))
 
-        self.kind, self.random = kind, np.random.default_rng(0)
+        self.kind, self.random = spec.kind, np.random.default_rng(0)
         cell, state = quick_jit(lambda: create(random_key(0)))()
         table, mask = self._noise(WORDS, inputs), np.arange(TIME)[:, None] < LENGTHS
-        pulls = self._noise(*mask.shape, hidden), self._noise(len(LENGTHS), hidden)
+        pulls = self._noise(*mask.shape, hidden), tuple(self._noise(*entry.shape) for entry in state)
         self.fresh = Case(cell, table, self._ids(), mask, state, *pulls)
-        self.plain = _runner(scan)
+        self.plain = _runner(_plain)
 
         # A parameter or a state of zero would hide a term that is missing.
         moved = nnx.clone(cell)
@@ -145,8 +177,8 @@ class _Trial:
         if (name := _first(found, _apart, expected)) is not None:
             raise fault(self.kind, f"{problem}{f' (see {name})' if name else ''}. {remedy}")
 
-    def _same_backwards(self, engine: Engine, expected: Result, problem: str, remedy: str) -> None:
-        found = _runner(engine, reverse=True, gradients=bool(expected.gradients))(self.case.backwards())
+    def _same_backwards(self, recurrence: Run, expected: Result, problem: str, remedy: str) -> None:
+        found = _runner(recurrence, gradients=bool(expected.gradients))(self.case.backwards())
         self._same(found._replace(outputs=_turn(found.outputs)), expected, problem, remedy)
 
     def finite(self) -> None:
@@ -203,19 +235,21 @@ class _Trial:
 
     def direction(self) -> None:
         problem = "gives other results backward than forward on the reversed text"
-        self._same_backwards(scan, self.expected._replace(gradients={}), problem, "It must ignore positions.")
+        backward, expected = functools.partial(_plain, reverse=True), self.expected._replace(gradients={})
+        self._same_backwards(backward, expected, problem, "It must ignore positions.")
 
-    def tuned(self) -> None:
+    def engine(self, engine: Engine, job: Job) -> None:
         remedy = f"`project` and `recur` are also called on many steps at once. {LEADING_AXES}"
-        problem = "gives other results on the tuned scan than on the plain one"
-        self._same(_runner(tuned_scan, lookup=True)(self.case), self.expected, problem, remedy)
-        recomputing = functools.partial(tuned_scan, recompute=True)
-        self._same_backwards(recomputing, self.expected, f"{problem}, with --recompute", remedy)
-
-    def parallel(self) -> None:
-        problem = "gives other results on the parallel scan than on the plain one"
-        remedy = "A LinearCell defines `coefficients` and not `step`, and `emit` returns h last, unchanged."
-        self._same(_runner(parallel_scan)(self.case), self.expected, problem, remedy)
+        if engine.name == "parallel":
+            remedy = (
+                "A LinearCell defines `coefficients` and not `step`, and `emit` returns h last, unchanged."
+            )
+        problem = f"gives other results on the {engine.name} scan than on the plain one"
+        self._same(_runner(_on_engine(engine, reverse=False))(self.case), self.expected, problem, remedy)
+        recompute = not engine.limitation(self.case.cell, job._replace(recompute=True))
+        self._same_backwards(
+            _on_engine(engine, True, recompute), self.expected, f"{problem}, backward", remedy
+        )
 
 
 CHECKS: dict[str, Callable[[_Trial], None]] = {
@@ -226,5 +260,4 @@ CHECKS: dict[str, Callable[[_Trial], None]] = {
     "scan against a loop": _Trial.loop,
     "passing the state": _Trial.passing_the_state,
     "direction": _Trial.direction,
-    "tuned scan": _Trial.tuned,
 }

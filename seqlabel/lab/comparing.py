@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from seqlabel.cells.base import Cell
+from seqlabel.cells.spec import CellSpec
 from seqlabel.config.fields import convert, flag, names
 from seqlabel.config.lab import NOT_COMPARED, CompareSettings, grid_points, refuse
 from seqlabel.config.reading import ReadingSettings
@@ -23,7 +23,7 @@ from seqlabel.lab.cells import CellName, digest, matching_width, name_of, named_
 from seqlabel.lab.outcome import Comparison, describe
 from seqlabel.lab.summary import Trials, summarize
 from seqlabel.lab.trials import Arena, Trial
-from seqlabel.nn.engines import engine_name
+from seqlabel.model_spec import engine_name
 from seqlabel.notices import notices
 from seqlabel.request import Request, Source, parts_in_memory, refuse_reading_settings
 from seqlabel.runs.manifest import RunManifest, versions
@@ -81,7 +81,7 @@ class _Experiment:
     def __init__(
         self,
         design: CompareSettings,
-        kinds: Mapping[str, type[Cell] | None],
+        kinds: Mapping[str, CellSpec | None],
         points: list[dict[str, Any]],
         requests: list[Request],
         parts: Splits,
@@ -148,7 +148,7 @@ class _Experiment:
         if kind is None:
             return settings
         hidden, reference = settings.model.hidden, self.kinds[str(self.design.reference)]
-        if self.design.match_parameters and reference and kind is not reference:
+        if self.design.match_parameters and reference and kind != reference:
             budget = outside_embedding(self.arena.spec(reference, settings))
             hidden = matching_width(self.arena.spec(kind, settings), budget)
         settings = Settings.of(settings.flat() | {"cell": name, "hidden": hidden, "seed": seed})
@@ -167,7 +167,7 @@ class _Experiment:
 
 def _check(
     design: CompareSettings,
-    kinds: Mapping[str, type[Cell] | None],
+    kinds: Mapping[str, CellSpec | None],
     points: list[dict[str, Any]],
     settings: Mapping[str, Any],
 ) -> None:
@@ -183,7 +183,7 @@ def _check(
 
 
 def _request(
-    source: Any, named: Mapping[str, Any], flags: Mapping[str, Any], kinds: Mapping[str, type[Cell] | None]
+    source: Any, named: Mapping[str, Any], flags: Mapping[str, Any], kinds: Mapping[str, CellSpec | None]
 ) -> Request:
     """The request that `train` would make of these flags, for one network on one split."""
     cells = [kind for kind in kinds.values() if kind]

@@ -11,9 +11,10 @@ from flax import nnx
 from jaxtyping import Array, Float, Inexact
 
 from seqlabel.batching.plans import prediction_batches
-from seqlabel.cells.base import Blocks, Cell, State
-from seqlabel.cells.registry import find_cell
+from seqlabel.cells.base import Blocks, State
+from seqlabel.cells.registry import CellLike, find_cell
 from seqlabel.cells.shapes import check_shapes
+from seqlabel.cells.spec import CellSpec
 from seqlabel.config.fields import convert
 from seqlabel.config.model import ModelSettings
 from seqlabel.data.corpus import as_corpus
@@ -26,14 +27,14 @@ from seqlabel.nn.dropout import zoneout
 from seqlabel.nn.scan import masked_step
 from seqlabel.text.encoded import Encoded
 
-Subject = Classifier | str | type[Cell]
+Subject = Classifier | CellLike
 RANDOM_TEXTS, RANDOM_LENGTH = 16, 64  # what a cell alone reads if it is given no texts
 WIDTH = 64
 
 
 class States(NamedTuple):
     tokens: list[str]
-    values: dict[str, Inexact[np.ndarray, "tokens hidden"]]  # by the names in the cell's `states`
+    values: dict[str, Inexact[np.ndarray, "tokens ..."]]  # by the names in the cell's `states`
 
 
 class _Probe(NamedTuple):
@@ -59,7 +60,7 @@ def token_states(
     split = subject.members[0].tokenizer.tokens if isinstance(subject, Classifier) else str.split
     found: dict[int, States] = {}
     for row, arrays in _by_text(_states, probe, weights, encoded):
-        found[row] = States(split(texts[row]), dict(zip(probe.spec.cell.states, arrays, strict=True)))
+        found[row] = States(split(texts[row]), dict(zip(probe.spec.cell.kind.states, arrays, strict=True)))
     return [found[row] for row in range(len(texts))]
 
 
@@ -82,7 +83,11 @@ def gradient_norms(
     totals, counts = np.zeros((2, encoded.lengths.max(initial=0)))
     for _, arrays in _by_text(_gradients, probe, weights, encoded):
         # In float32 the square of a faded gradient would be zero long before the gradient is.
-        norms = np.sqrt(sum((abs(array).astype(np.float64) ** 2).sum(axis=1) for array in arrays))
+        norms = np.sqrt(
+            sum(
+                (abs(array).astype(np.float64) ** 2).sum(axis=tuple(range(1, array.ndim))) for array in arrays
+            )
+        )
         totals[: len(norms)] += norms if backward else norms[::-1]
         counts[: len(norms)] += 1
     return totals / counts
@@ -112,7 +117,7 @@ def _prepare(
 
 
 def _untrained(
-    cell: type[Cell], texts: list[str], seed: int = 0, **widths: int
+    cell: CellSpec, texts: list[str], seed: int = 0, **widths: int
 ) -> tuple[ModelSpec, Weights, Encoded]:
     widths = convert({"hidden": WIDTH, "embedding": WIDTH} | widths, ModelSettings)
     model = ModelSettings(**widths, bidirectional=False)  # type: ignore[arg-type]
@@ -136,23 +141,25 @@ def _by_text(
             yield row, [array[: texts.lengths[row], column].copy() for array in arrays]
 
 
-def _trace(probe: _Probe, weights: Weights, tokens: Tokens, nudges: State | None) -> tuple[State, State]:
-    """The cell's last state and all its states, with `nudges` added to each as it is made."""
+def _trace(
+    probe: _Probe, weights: Weights, tokens: Tokens, perturbations: State | None
+) -> tuple[State, State]:
+    """The cell's last state and all its states, with `perturbations` added to each as it is made."""
     network, settings = probe.spec.assemble(weights), probe.spec.settings
     x, encoder = materialize(network.embedding(tokens)), network.encoder
     cell = encoder.layers[probe.layer].cells[int(probe.backward)]
     if probe.layer:
         encoder.layers = nnx.List(list(encoder.layers)[: probe.layer])
-        x = encoder(x, tokens.mask).outputs
+        x = encoder.encode(x, tokens.mask).outputs
         x = encoder.norms[probe.layer - 1](x) if settings.layer_norm else x
 
     def advance(state: State, position: tuple[Blocks, Update, State | None]) -> tuple[State, State]:
-        xw, update, nudge = position
+        xw, update, perturbation = position
         state = masked_step(cell, state, xw, cell.recur(state[0]), update)
-        state = state if nudge is None else jax.tree.map(jnp.add, state, nudge)
+        state = state if perturbation is None else jax.tree.map(jnp.add, state, perturbation)
         return state, state
 
-    positions = cell.project(x), zoneout(tokens.mask, cell.hidden, settings.zoneout, None), nudges
+    positions = cell.project(x), zoneout(tokens.mask, cell.hidden, settings.zoneout, None), perturbations
     return jax.lax.scan(advance, cell.initial_state(x.shape[1]), positions, reverse=probe.backward)
 
 
@@ -165,7 +172,9 @@ def _states(probe: _Probe, weights: Weights, tokens: Tokens) -> State:
 def _gradients(probe: _Probe, weights: Weights, tokens: Tokens) -> State:
     direction = np.random.default_rng(0).standard_normal(probe.spec.settings.hidden, np.float32)
 
-    def last_output(nudges: State) -> Array:
-        return (_trace(probe, weights, tokens, nudges)[0][0] @ (direction / np.linalg.norm(direction))).sum()
+    def last_output(perturbations: State) -> Array:
+        return (
+            _trace(probe, weights, tokens, perturbations)[0][0] @ (direction / np.linalg.norm(direction))
+        ).sum()
 
     return jax.grad(last_output)(jax.tree.map(jnp.zeros_like, _states(probe, weights, tokens)))

@@ -18,7 +18,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from seqlabel.analysis.formatting import count
 from seqlabel.analysis.tables import Table
-from seqlabel.cells.base import Cell
+from seqlabel.cells.spec import CellSpec
 from seqlabel.config.fields import convert, names
 from seqlabel.config.lab import BENCHED_MODEL, NOT_BENCHED, BenchSettings, refuse
 from seqlabel.config.model import ModelSettings
@@ -28,9 +28,8 @@ from seqlabel.errors import InputError
 from seqlabel.lab.cells import CellName, named_cells, outside_embedding
 from seqlabel.lab.folder import held
 from seqlabel.lab.outcome import Outcome
-from seqlabel.model_spec import ModelSpec
+from seqlabel.model_spec import ModelSpec, engine_name
 from seqlabel.nn.compiling import compiled, random_key
-from seqlabel.nn.engines import engine_name
 from seqlabel.notices import notices
 from seqlabel.runs.manifest import versions
 from seqlabel.text.encoded import Encoded
@@ -94,9 +93,7 @@ def bench(
 class Contender:
     """One cell at one shape, compiled and ready to run."""
 
-    def __init__(
-        self, name: str, cell: type[Cell], settings: Settings, length: int, devices: Devices
-    ) -> None:
+    def __init__(self, name: str, cell: CellSpec, settings: Settings, length: int, devices: Devices) -> None:
         spec, size = ModelSpec(settings.model, cell, VOCABULARY, 1), settings.training.batch_size
         texts = _texts(STACK * size, length)
         check_memory(spec, texts, size, devices.all)
@@ -125,7 +122,7 @@ class Contender:
             + memory.output_size_in_bytes
             - memory.alias_size_in_bytes,
         }
-        self.network = compiled(lambda weights, tokens: spec.assemble(weights)(tokens))
+        self.network = compiled(lambda weights, tokens: spec.assemble(weights)(tokens, tokens.mask))
 
     def training(self, stacks: int) -> int:
         """Take steps in whole stacks, as training does, and wait for them. Returns the tokens read."""
@@ -197,7 +194,7 @@ def _lap(work: Callable[[int], int], seconds: float) -> Callable[[], float]:
     return functools.partial(speed, max(1, round(seconds * speed(2) / tokens)))
 
 
-def _networks(cells: Iterable[CellName]) -> dict[str, type[Cell]]:
+def _networks(cells: Iterable[CellName]) -> dict[str, CellSpec]:
     kinds = named_cells(cells)
     if None in kinds.values():
         raise InputError("The linear model has no training step to time. Leave it out of --cells.")

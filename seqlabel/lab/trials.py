@@ -10,7 +10,7 @@ import numpy as np
 from seqlabel.analysis import calibration, metrics
 from seqlabel.analysis.lengths import accuracy_by_length
 from seqlabel.analysis.metrics import Probabilities
-from seqlabel.cells.base import Cell
+from seqlabel.cells.spec import CellSpec
 from seqlabel.config.settings import Settings
 from seqlabel.config.text import TextSettings
 from seqlabel.data.corpus import Corpus
@@ -70,10 +70,10 @@ class Arena:
             self._fitted[text] = fit_tokenizer(text, self.fold.train.chunks)
         return self._fitted[text]
 
-    def spec(self, cell: type[Cell], settings: Settings) -> ModelSpec:
+    def spec(self, cell: CellSpec, settings: Settings) -> ModelSpec:
         return spec_of(self._record(settings), cell, self.fitted(settings.text).tokenizer.size)
 
-    def check_fits(self, cell: type[Cell], settings: Settings) -> None:
+    def check_fits(self, cell: CellSpec, settings: Settings) -> None:
         texts = self.fitted(settings.text).encoded
         check_memory(self.spec(cell, settings), texts, settings.training.batch_size, self.devices.all)
 
@@ -83,7 +83,7 @@ class Arena:
             if math.isnan(metrics.monitor(metric, targets, undecided)):
                 raise InputError(f"The {name} rows leave {metric} undefined. Choose another --metric.")
 
-    def run_network(self, cell: type[Cell], settings: Settings) -> Trial:
+    def run_network(self, cell: CellSpec, settings: Settings) -> Trial:
         spec, started = self.spec(cell, settings), time.perf_counter()
         trial = Trial(
             parameters=spec.parameters,

@@ -34,10 +34,11 @@ class Tokens(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """The sequence `table[ids]`, not spelled out, so that work on a word is done once per batch."""
+    """The sequence `table[ids]`, not materialized, so that work on a word is done once per batch."""
 
     table: Float[Array, "words inputs"]
     ids: Int[Array | np.ndarray, "time batch"]
+    products: tuple[Float[Array, "words _"], ...] | None = None  # each direction's `xw`, if known already
 
 
 Sequence = Float[Array, "time batch inputs"] | Lookup

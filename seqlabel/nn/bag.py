@@ -6,9 +6,8 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from seqlabel.cells.base import glorot
-from seqlabel.config.model import ModelSettings
-from seqlabel.nn.arrays import Lookup, Mask, Sequence, Tokens
-from seqlabel.nn.model import Head, Logits, Network
+from seqlabel.nn.arrays import Lookup, Mask, Tokens
+from seqlabel.nn.model import Head, Inputs, Logits, Network, Perturbation
 from seqlabel.nn.pooling import Pooled
 
 
@@ -28,19 +27,18 @@ class BagNetwork(Network):
 
     embedding: Features  # type: ignore[assignment]
 
-    def __init__(self, vocabulary: int, outputs: int, settings: ModelSettings, rngs: nnx.Rngs) -> None:
-        self.embedding = Features(vocabulary - 1, settings.hidden, rngs)
-        self.head = Head(settings.hidden, outputs, settings, rngs)
+    def __init__(self, embedding: Features, head: Head) -> None:
+        self.embedding, self.head = embedding, head
 
-    def embed(self, tokens: Tokens, rngs: nnx.Rngs | None = None) -> Lookup:
-        return self.embedding(tokens)
-
-    def faded(self, tokens: Tokens, strength: Float[Array, "time batch"]) -> Logits:
-        return self.head(self._dense(self.embedding(tokens), tokens.mask * strength))
-
-    def pool(self, x: Sequence, mask: Mask, rngs: nnx.Rngs | None = None) -> Pooled:
+    def features(
+        self, inputs: Inputs, mask: Mask, rngs: nnx.Rngs | None = None, perturbation: Perturbation = None
+    ) -> Pooled:
+        x = self.embedding(inputs) if isinstance(inputs, Tokens) else inputs
         assert isinstance(x, Lookup)
         return self._dense(x, mask.astype(float))
+
+    def faded(self, tokens: Tokens, mask: Mask, strength: Float[Array, "time batch"]) -> Logits:
+        return self.head(self._dense(self.embedding(tokens), mask * strength))
 
     def _dense(self, x: Lookup, strength: Float[Array, "time batch"]) -> Pooled:
         texts = jnp.arange(strength.shape[1])

@@ -1,52 +1,30 @@
-"""The whole network: embedding, encoder, pooling and a dense head."""
+"""The whole network: embedding, recurrent layers, pooling and a dense head."""
 
 import itertools
 
 import jax
-import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, Float
 
-from seqlabel.cells.base import Cell, glorot
-from seqlabel.config.model import ModelSettings
-from seqlabel.nn.arrays import Lookup, Mask, Sequence, Tokens, materialize
-from seqlabel.nn.dropout import drop_inputs, dropout
-from seqlabel.nn.encoder import Encoder
+from seqlabel.cells.base import glorot
+from seqlabel.nn.arrays import Mask, Sequence, Tokens, materialize
+from seqlabel.nn.dropout import dropout
+from seqlabel.nn.embedding import Embedding
 from seqlabel.nn.pooling import Convolution, Pooled, Pooling
+from seqlabel.nn.rnn import RNN
 
+Inputs = Tokens | Sequence  # a sequence of vectors needs no embedding
+Perturbation = Float[Array, "time batch inputs"] | None
 Logits = Float[Array, "batch outputs"]
 
 
-class Embedding(nnx.Module):
-    """A vector for each word: its own row, plus the rows of its character n-grams if it has any."""
-
-    def __init__(self, vocabulary: int, width: int, rngs: nnx.Rngs) -> None:
-        self.table = nnx.Param(
-            jax.random.uniform(rngs.params(), (vocabulary, width), minval=-0.05, maxval=0.05)
-        )
-
-    def __call__(self, tokens: Tokens) -> Lookup:
-        def add_ngram(vectors: Array, ngram: PyTree) -> tuple[Array, None]:
-            rows, shares = ngram
-            return vectors + shares[:, None] * self.table[rows], None
-
-        vectors = self.table[tokens.words[:, 0]]
-        if tokens.words.shape[1] > 1:
-            used = tokens.words[:, 1:] > 0
-            # Dividing by the root keeps the n-grams' sum about as long as one row, however many they are.
-            shares = used / jnp.sqrt(jnp.maximum(used.sum(axis=1, keepdims=True), 1))
-            # One n-gram of each word at a time: all at once would not stay in the cache.
-            vectors, _ = jax.lax.scan(add_ngram, vectors, (tokens.words[:, 1:].T, shares.T))
-        return Lookup(vectors, tokens.ids)
-
-
 class Head(nnx.Module):
-    """Dense ReLU layers, then one logit for two classes and otherwise one for each class."""
+    """Dense ReLU layers, then a linear one, with dropout before each."""
 
-    def __init__(self, inputs: int, outputs: int, settings: ModelSettings, rngs: nnx.Rngs) -> None:
-        self.rate = settings.dropout
-        widths = itertools.pairwise([inputs, *settings.head, outputs])
-        self.layers = nnx.List(nnx.Linear(a, b, kernel_init=glorot, rngs=rngs) for a, b in widths)
+    def __init__(self, widths: list[int], rate: float, rngs: nnx.Rngs) -> None:
+        self.rate = rate
+        pairs = itertools.pairwise(widths)
+        self.layers = nnx.List(nnx.Linear(a, b, kernel_init=glorot, rngs=rngs) for a, b in pairs)
 
     def __call__(self, x: Pooled, rngs: nnx.Rngs | None = None) -> Logits:
         for layer in self.layers[:-1]:
@@ -55,36 +33,38 @@ class Head(nnx.Module):
 
 
 class Network(nnx.Module):
-    """Tokens to logits. Dropout is on when `rngs` is given."""
+    """Sequences to logits, in training and in prediction. Dropout is on when `rngs` is given."""
 
     def __init__(
-        self, cell: type[Cell], vocabulary: int, outputs: int, settings: ModelSettings, rngs: nnx.Rngs
+        self,
+        embedding: Embedding,
+        encoder: RNN,
+        convolution: Convolution | None,
+        pooling: Pooling,
+        head: Head,
     ) -> None:
-        self.settings = settings
-        self.embedding = Embedding(vocabulary, settings.embedding, rngs)
-        self.encoder = Encoder(cell, settings.embedding, settings, rngs)
-        if settings.convolution:
-            self.convolution = Convolution(
-                self.encoder.width, settings.convolution, settings.convolution_width, rngs
-            )
-        self.pooling = Pooling(settings.pooling, settings.convolution or self.encoder.width, rngs)
-        self.head = Head(self.pooling.width, outputs, settings, rngs)
+        self.embedding, self.encoder, self.convolution = embedding, encoder, convolution
+        self.pooling, self.head = pooling, head
 
-    def __call__(self, tokens: Tokens, rngs: nnx.Rngs | None = None) -> Logits:
-        return self.head(self.pool(self.embed(tokens, rngs), tokens.mask, rngs), rngs)
+    def __call__(
+        self, inputs: Inputs, mask: Mask, rngs: nnx.Rngs | None = None, perturbation: Perturbation = None
+    ) -> Logits:
+        return self.head(self.features(inputs, mask, rngs, perturbation), rngs)
 
-    def embed(self, tokens: Tokens, rngs: nnx.Rngs | None = None) -> Sequence:
-        return drop_inputs(self.embedding(tokens), self.settings, rngs)
-
-    def faded(self, tokens: Tokens, strength: Float[Array, "time batch"]) -> Logits:
-        """The logits when each token's vector is scaled by its `strength`."""
-        return self.head(self.pool(materialize(self.embedding(tokens)) * strength[..., None], tokens.mask))
-
-    def pool(self, x: Sequence, mask: Mask, rngs: nnx.Rngs | None = None) -> Pooled:
-        """One vector for each embedded text."""
-        outputs, last, _ = self.encoder(x, mask, rngs=rngs)
-        if self.settings.pooling == "last":
+    def features(
+        self, inputs: Inputs, mask: Mask, rngs: nnx.Rngs | None = None, perturbation: Perturbation = None
+    ) -> Pooled:
+        """One vector for each sequence."""
+        x = self.embedding(inputs, rngs) if isinstance(inputs, Tokens) else inputs
+        if perturbation is not None:
+            x = materialize(x) + perturbation
+        outputs, last, _ = self.encoder.encode(x, mask, rngs=rngs)
+        if self.pooling.kind == "last":
             return last
-        if self.settings.convolution:
+        if self.convolution is not None:
             outputs, mask = self.convolution(outputs, mask)
         return self.pooling(outputs, mask)
+
+    def faded(self, tokens: Tokens, mask: Mask, strength: Float[Array, "time batch"]) -> Logits:
+        """The logits when each token's vector is scaled by its `strength`."""
+        return self(materialize(self.embedding(tokens)) * strength[..., None], mask)

@@ -11,7 +11,7 @@ import numpy as np
 
 from seqlabel.analysis import metrics
 from seqlabel.analysis.report import length_histogram
-from seqlabel.cells.base import Cell
+from seqlabel.cells.spec import CellSpec
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import DivergedError, InputError
 from seqlabel.inference.classifier import Classifier
@@ -45,7 +45,7 @@ Start = tuple[FoldModel, Encoded]  # an untrained model, and its training texts
 
 class Session:
     def __init__(
-        self, record: RunManifest, cell: type[Cell], devices: Devices, run: RunFolder | None, started: bool
+        self, record: RunManifest, cell: CellSpec, devices: Devices, run: RunFolder | None, started: bool
     ) -> None:
         """`started` says that `run` already holds this training, which is to be resumed."""
         self.record, self.cell, self.devices, self.started = record, cell, devices, started

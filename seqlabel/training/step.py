@@ -49,14 +49,11 @@ class Step:
         def loss_of(weights: Weights, nudge: Array | None = None) -> tuple[Scalar, Array]:
             network = self.spec.assemble(weights | frozen)
             rngs = nnx.Rngs(jax.random.fold_in(key, steps))
-            x = network.embed(batch.tokens, rngs)
-            if nudge is not None:
-                x = materialize(x) + nudge
-            logits = network.head(network.pool(x, mask, rngs), rngs)
+            logits = network(batch.tokens, mask, rngs, nudge)
             return cross_entropy(logits, batch, self.settings.label_smoothing), logits
 
         if (size := self.settings.adversarial) and self.spec.settings.network == "recurrent":
-            clean = materialize(self.spec.assemble(state.weights | frozen).embed(batch.tokens))
+            clean = materialize(self.spec.assemble(state.weights | frozen).embedding(batch.tokens))
             (loss, logits), gradient = with_adversary(loss_of, state.weights, clean, mask, size)
         else:
             (loss, logits), gradient = jax.value_and_grad(loss_of, has_aux=True)(state.weights)

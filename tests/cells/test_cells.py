@@ -56,7 +56,7 @@ def test_saturated_gates_give_finite_gradients(name):
 
 def test_built_in_names_and_classes_stand_for_each_other():
     assert [cell_name(find_cell(name.upper())) for name in CELLS] == list(CELLS)
-    assert find_cell("seqlabel.cells.light:MGU") is CELLS["mgu"]
+    assert find_cell("seqlabel.cells.light:MGU").kind is CELLS["mgu"]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from flax import nnx
 from seqlabel.cells.base import Cell, LinearCell
 from seqlabel.cells.elman import Elman
 from seqlabel.cells.lstm import LSTM
+from seqlabel.cells.registry import find_cell
 from seqlabel.cells.shapes import check_shapes
 from seqlabel.errors import InputError
 
@@ -56,7 +57,7 @@ BROKEN = {
     "bias of another width": (mine(LSTM, blocks=3), "blocks = 3. Check W and initial_bias"),
     "if": (stepping(lambda z: (z if z.sum() > 0 else -z,)), r"test_shapes.py, line \d+.*jnp.where"),
     "numpy": (stepping(lambda z: (np.tanh(z),)), "Use jax.numpy"),
-    "fixed axis": (stepping(lambda z: (z[:, :8] + z[:, 8:],), blocks=2), "any leading axes"),
+    "fixed axis": (mine(project=lambda self, x: jnp.einsum("bi,ij->bj", x, self.W[...])), "any leading axes"),
     "project drops an axis": (mine(project=lambda self, x: x.sum(0)), "one array from project"),
     "dtype": (stepping(lambda z: (z > 0,)), "from float32 into bool"),
     "bfloat16 state": (mine(step=rounding), "into bfloat16.*leave the rounding to self.dot"),
@@ -78,19 +79,19 @@ BROKEN = {
 def test_a_mistake_is_named_in_one_line(mistake):
     cell, message = BROKEN[mistake]
     with pytest.raises(InputError, match=f"^The cell Mine .*{message}") as caught:
-        check_shapes(cell)
+        check_shapes(find_cell(cell))
     assert "\n" not in str(caught.value)
 
 
 def test_a_cell_is_checked_at_the_widths_given():
     skip = mine(project=lambda self, x: x + self.dot(x, self.W))
-    check_shapes(skip, inputs=6, hidden=6)
+    check_shapes(find_cell(skip), inputs=6, hidden=6)
     with pytest.raises(InputError, match="fails in project"):
-        check_shapes(skip, inputs=6, hidden=7)
+        check_shapes(find_cell(skip), inputs=6, hidden=7)
 
 
 def test_nothing_is_compiled(caplog):
     with jax.log_compiles():
-        check_shapes(LSTM, inputs=11, hidden=13)
+        check_shapes(find_cell(LSTM), inputs=11, hidden=13)
     assert "tracing" in caplog.text
     assert "Compiling" not in caplog.text

@@ -1,6 +1,5 @@
 """Properties of the whole network. The cells' own numbers are tested against oracles in tests/cells."""
 
-import dataclasses
 import functools
 
 import jax
@@ -9,13 +8,13 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from seqlabel.cells.registry import CELLS
+from seqlabel.cells.registry import find_cell
 from seqlabel.config.settings import Settings
 from seqlabel.inference.forward import run_network
 from seqlabel.model_spec import ModelSpec
 from seqlabel.nn.arrays import Tokens
 from seqlabel.nn.compiling import random_key
-from seqlabel.nn.dropout import drop_channels, drop_recurrence, zoneout
+from seqlabel.nn.dropout import drop_channels, drop_weights, zoneout
 from seqlabel.nn.pooling import Convolution, Pooling
 from seqlabel.text.encoded import Encoded
 
@@ -32,7 +31,7 @@ MODELS = {
 
 def build(**settings):
     model = Settings.of({"preset": "plain", "embedding": 5, "hidden": 4} | settings).model
-    spec, random = ModelSpec(model, CELLS[model.cell], WORDS, 3), np.random.default_rng(0)
+    spec, random = ModelSpec(model, find_cell(model.cell), WORDS, 3), np.random.default_rng(0)
     shapes = spec.shapes
     return spec, {name: random.normal(0, 0.5, shapes[name]).astype("f4") for name in sorted(shapes)}
 
@@ -47,7 +46,9 @@ def tokens_of(texts, time, padding=0):
 @functools.partial(jax.jit, static_argnums=0)
 def logits_and_gradient(spec, weights, tokens, seed=None):
     def total(weights):
-        logits = spec.assemble(weights)(tokens, None if seed is None else nnx.Rngs(random_key(seed)))
+        logits = spec.assemble(weights)(
+            tokens, tokens.mask, None if seed is None else nnx.Rngs(random_key(seed))
+        )
         return jnp.sin(logits).sum(), logits
 
     gradient, logits = jax.grad(total, has_aux=True)(weights)
@@ -60,7 +61,7 @@ def test_a_text_is_independent_of_its_batch_and_padding_and_short_ones_are_finit
     texts = [[3, 4, 5, 6, 2, 8, 7], [], [5], [1, 1, 1], [2, 7] * 9]
     together, gradient = logits_and_gradient(spec, weights, tokens_of(texts, time=27, padding=6))
     assert all(np.isfinite(value).all() for value in [together, *gradient.values()])
-    forward = jax.jit(lambda tokens: spec.assemble(weights)(tokens))
+    forward = jax.jit(lambda tokens: spec.assemble(weights)(tokens, tokens.mask))
     alone = np.concatenate([forward(tokens_of([text], time=18)) for text in texts])
     np.testing.assert_allclose(together, alone, atol=1e-5)
     assert len(np.unique(alone.round(4), axis=0)) == len(texts)
@@ -78,7 +79,7 @@ def test_the_tuned_scan_equals_the_plain_one_under_every_regularizer(cell):
 
 
 def test_the_tuned_scan_of_large_batches_equals_the_plain_one(monkeypatch):
-    monkeypatch.setattr("seqlabel.nn.tuned.LARGE_STEP", 0)
+    monkeypatch.setattr("seqlabel.engines.tuned.LARGE_STEP", 0)
     tokens, settings = tokens_of([[3, 4, 5, 6], [5]], time=6), {"layers": 2, "bidirectional": True}
     results = [logits_and_gradient(*build(scan=scan, **settings), tokens) for scan in ("tuned", "plain")]
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), *results)
@@ -99,7 +100,7 @@ def test_recomputation_over_several_chunks_equals_the_plain_scan():
 def test_the_plain_scan_has_forward_mode_and_second_derivatives():
     spec, weights = build(scan="plain", cell="elman")
     name, tokens = "encoder.layers.0.cells.0.b", tokens_of([[3, 4, 5]], time=3)
-    slope = jax.jit(jax.grad(lambda b: spec.assemble(weights | {name: b})(tokens).sum()))
+    slope = jax.jit(jax.grad(lambda b: spec.assemble(weights | {name: b})(tokens, tokens.mask).sum()))
     curvature = jax.jit(jax.jacfwd(slope))(weights[name])
     differences = [(slope(weights[name] + h) - slope(weights[name] - h)) / 0.02 for h in 0.01 * np.eye(4)]
     np.testing.assert_allclose(curvature, differences, atol=2e-3)
@@ -127,7 +128,9 @@ def test_bfloat16_products_are_close_and_keep_float32_gradients():
 def test_a_stack_reads_a_text_in_two_pieces_as_in_one():
     spec, weights = build(layers=2)
     x = np.random.default_rng(0).normal(size=(6, 2, 5)).astype("f4")
-    encode = jax.jit(lambda x, states: spec.assemble(weights).encoder(x, jnp.ones(x.shape[:2], bool), states))
+    encode = jax.jit(
+        lambda x, states: spec.assemble(weights).encoder.encode(x, jnp.ones(x.shape[:2], bool), states)
+    )
     whole, first = encode(x, None), encode(x[:3], None)
     second = encode(x[3:], first.states)
     np.testing.assert_allclose(np.concatenate([first.outputs, second.outputs]), whole.outputs, atol=1e-6)
@@ -143,7 +146,7 @@ def test_the_backward_direction_is_a_forward_run_on_the_reversed_text():
     @jax.jit
     def outputs(tokens):
         network = spec.assemble(weights)
-        return network.encoder(network.embedding(tokens), tokens.mask).outputs
+        return network.encoder.encode(network.embedding(tokens), tokens.mask).outputs
 
     both = outputs(tokens_of([[3, 4, 5, 6, 7], [7, 6, 5, 4, 3]], time=11, padding=2))[:5]
     np.testing.assert_allclose(both[:, 0, 4:], both[::-1, 1, :4], atol=1e-6)
@@ -165,15 +168,13 @@ def test_pooling_and_convolution_match_numpy():
 
 def test_channel_and_recurrent_masks_are_constant_over_time_and_new_at_each_step():
     rngs, ones = nnx.Rngs(random_key(0)), jnp.ones((6, 8, 4))
-    spec, weights = build(recurrent_dropout=0.5, cell="elman")
-    cell = (
-        spec.assemble(weights | {"encoder.layers.0.cells.0.U": np.eye(4, dtype="f4")})
-        .encoder.layers[0]
-        .cells[0]
-    )
+    spec, weights = build(recurrent_dropout=0.5, cell="elman-relu", embedding=4)
+    copying = {"U": np.eye(4), "W": np.zeros((4, 4)), "b": np.zeros(4)}  # each step multiplies by the mask
+    weights |= {f"encoder.layers.0.cells.0.{name}": value.astype("f4") for name, value in copying.items()}
+    encoder, doublings = spec.assemble(weights).encoder, 2.0 ** np.arange(6)[:, None, None]
     for draw in (
         lambda: drop_channels(ones, 0.5, rngs),
-        lambda: drop_recurrence(cell, ones, 8, spec.settings, rngs)[0].recur(ones),
+        lambda: encoder.encode(ones, jnp.ones((6, 8), bool), (((ones[0],),),), rngs).outputs / doublings,
     ):
         first, second = np.asarray(draw()), np.asarray(draw())
         assert (first == first[0]).all() and set(first.flat) == {0, 2}
@@ -183,8 +184,7 @@ def test_channel_and_recurrent_masks_are_constant_over_time_and_new_at_each_step
 def test_weight_drop_thins_every_recurrent_matrix_of_a_copy():
     spec, weights = build(cell="gru-before", hidden=16)
     cell = spec.assemble(weights).encoder.layers[0].cells[0]
-    settings = dataclasses.replace(spec.settings, weight_drop=0.5)
-    dropped, _ = drop_recurrence(cell, jnp.ones((1, 1, 5)), 1, settings, nnx.Rngs(random_key(0)))
+    dropped = drop_weights(cell, 0.5, nnx.Rngs(random_key(0)))
     zeros = [np.mean(matrix[...] == 0) for matrix in (dropped.U, dropped.U_n, dropped.W, cell.U)]
     assert zeros == pytest.approx([0.5, 0.5, 0, 0], abs=0.1)
 
@@ -203,5 +203,5 @@ def test_many_texts_in_blocks_get_the_logits_of_the_network(name):
     texts = [random.integers(1, WORDS, length).tolist() for length in random.integers(0, 16, 2100)]
     lengths = np.array([len(text) for text in texts])
     encoded = Encoded(np.concatenate(texts).astype(np.uint16), np.cumsum([0, *lengths]), lengths)
-    expected = jax.jit(lambda tokens: spec.assemble(weights)(tokens))(tokens_of(texts, time=16))
+    expected = jax.jit(lambda tokens: spec.assemble(weights)(tokens, tokens.mask))(tokens_of(texts, time=16))
     np.testing.assert_allclose(run_network(spec, weights, encoded), expected, atol=1e-5)

@@ -16,12 +16,12 @@ from seqlabel.cells.registry import find_cell
 from seqlabel.cli import main
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
+from seqlabel.engines.select import compiling_for
 from seqlabel.errors import StoppedError
 from seqlabel.inference.sharded import Lanes
-from seqlabel.model_spec import ModelSpec
+from seqlabel.model_spec import ModelSpec, engine_name
 from seqlabel.nn.arrays import Tokens
 from seqlabel.nn.compiling import random_key
-from seqlabel.nn.engines import engine_name
 from seqlabel.runs import files
 from seqlabel.training import trainer
 from seqlabel.training.cluster import SLURM_VARIABLES
@@ -199,12 +199,13 @@ def test_the_precision_of_products_is_recorded():
 
 
 @pytest.mark.parametrize(
-    ("cell", "scan", "precision"), [("lstm", "plain", "float32"), ("mingru", "parallel", "bfloat16")]
+    ("cell", "scan", "precision"), [("lstm", "tuned", "float32"), ("mingru", "parallel", "bfloat16")]
 )
 def test_the_step_lowers_for_cuda_and_tpu(cell, scan, precision):
     chosen = helpers.SETTINGS | {"cell": cell, "precision": precision}
     for platform in "gpu", "tpu":
-        assert engine_name(Settings.of(chosen).model, find_cell(cell), platform) == scan
+        with compiling_for(platform):
+            assert engine_name(Settings.of(chosen).model, find_cell(cell)) == scan
     settings = Settings.of(chosen | {"scan": scan})
     step = Step(ModelSpec(settings.model, find_cell(cell), vocabulary=40, outputs=3), settings.step, 10)
 

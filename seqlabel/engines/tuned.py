@@ -1,19 +1,16 @@
 """The same recurrence as `scan`, arranged for a CPU's caches. It needs only the cell's `step`.
 
-- A `Lookup` is projected once for each distinct word, not once for each position.
 - Time is cut into chunks. A chunk's `xw` is made just before it is used, and its share of the weights'
   gradients is summed just after, so neither makes a round trip through main memory.
 - `xw` is fetched one turn ahead and carried. Otherwise XLA fuses the fetch into the gates, and the fused
   loop is not vectorized.
 - The backward pass keeps each step's state and `hw`, and gets the rest from `jax.vjp` of the step.
   With `recompute` it keeps one state for each chunk and runs the chunk again.
-- Chunks after the longest text are skipped, so one compiled shape serves many lengths. Outputs at the
-  padding are therefore finite, but otherwise arbitrary.
+- Chunks after the longest text are skipped, so one compiled shape serves many lengths.
 """
 
 import functools
 import itertools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -23,8 +20,9 @@ from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jaxtyping import Array, PyTree
 
 from seqlabel.cells.base import Blocks, Cell, State
-from seqlabel.nn.arrays import Lookup, Outputs, Sequence, Update
-from seqlabel.nn.scan import masked_step
+from seqlabel.engines.base import Direction, Job, Projected, Result, in_turn
+from seqlabel.nn.arrays import Mask, Outputs
+from seqlabel.nn.scan import RecurrentMask, masked_step, recurrent_product
 
 CHUNK = 8  # steps; makes the products of a small batch large enough to be efficient
 LARGE_STEP = 40_000  # numbers in one step's `xw`, from which a single step fills the cache
@@ -42,6 +40,7 @@ class Chunks(NamedTuple):
     source: Array  # the inputs themselves or, with `ids`, each word's `xw`
     ids: Array | None
     update: Array
+    recurrent_mask: RecurrentMask
 
     def used(self) -> Array:
         """The number of chunks up to the last real token."""
@@ -53,18 +52,21 @@ class Chunks(NamedTuple):
         return self.source.at[self.ids[chunk]].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def tuned_scan(
-    cell: Cell,
-    x: Sequence,
-    update: Update,
-    state: State,
-    reverse: bool,
-    recompute: bool = False,
-    complete: Callable[[Blocks], Blocks] = lambda xw: xw,
-) -> tuple[Outputs, State]:
-    """`complete` turns the `xw` of `x.table` into that of all words, where a device holds only some."""
-    time, batch = update.shape[:2]
-    width = jax.eval_shape(cell.project, x.table if isinstance(x, Lookup) else x).shape[-1]
+class Tuned:
+    name = "tuned"
+    platforms: tuple[str, ...] = ("cpu",)
+    takes_projected = True
+
+    def limitation(self, cell: Cell, job: Job) -> str | None:
+        return None
+
+    def run(self, directions: tuple[Direction, ...], mask: Mask, recompute: bool) -> Result:
+        return in_turn(functools.partial(_scan, mask, recompute), directions, mask)
+
+
+def _scan(mask: Mask, recompute: bool, direction: Direction, reverse: bool) -> tuple[Outputs, State]:
+    cell, x, (time, batch) = direction.cell, direction.x, mask.shape
+    width = jax.eval_shape(direction.xw).shape[-1]
     # With few texts for so wide a cell, summing the weights' gradients at every step would cost the most.
     large = batch * width >= LARGE_STEP and 2 * batch >= cell.hidden
     steps = RECOMPUTED_CHUNK if recompute else 1 if large else CHUNK
@@ -73,11 +75,9 @@ def tuned_scan(
         padded = jnp.pad(array, [(0, -time % steps)] + [(0, 0)] * (array.ndim - 1))
         return padded.reshape(-1, steps, *array.shape[1:])
 
-    if isinstance(x, Lookup):
-        chunks = Chunks(complete(cell.project(x.table)), split(x.ids), split(update))
-    else:
-        chunks = Chunks(split(x), None, split(update))
-    outputs, state = _run(Plan(reverse, recompute), cell, chunks, state)
+    source, ids = (x.table, split(x.ids)) if isinstance(x, Projected) else (split(x), None)
+    chunks = Chunks(source, ids, split(direction.update(mask)), direction.recurrent_mask)
+    outputs, state = _run(Plan(reverse, recompute), cell, chunks, direction.state)
     return outputs.reshape(-1, *outputs.shape[2:])[:time], state
 
 
@@ -96,16 +96,18 @@ def _add(a: PyTree, b: PyTree) -> PyTree:
 
 def _after(state: State, index: Array) -> Array:
     """`index`, once `state` is known. A fetch that waits for the step can overwrite its `xw` uncopied."""
-    return index + (sum(abs(entry[0, 0]) for entry in state) < 0)
+    return index + (sum(abs(entry[(0,) * entry.ndim]) for entry in state) < 0)
 
 
-def _forward_chunk(plan: Plan, cell: Cell, state: State, xw: Blocks, update: Array) -> tuple[State, PyTree]:
+def _forward_chunk(
+    plan: Plan, cell: Cell, state: State, xw: Blocks, update: Array, recurrent_mask: RecurrentMask
+) -> tuple[State, PyTree]:
     """The state after one chunk, its outputs, and the state and `hw` that each step started from."""
 
     def advance(carry: tuple[State, Blocks], step: Array) -> PyTree:
         state, xw_now = carry
-        hw = cell.recur(state[0])
-        after = masked_step(cell, state, xw_now, hw, update[step])
+        hw = recurrent_product(cell, state[0], recurrent_mask)
+        after = masked_step(cell, state, xw_now, hw, update[step], recurrent_mask)
         return (after, xw[_after(after, step - 1 if plan.reverse else step + 1)]), (after[0], (state, hw))
 
     start = state, xw[-1 if plan.reverse else 0]
@@ -120,7 +122,9 @@ def _forward(plan: Plan, cell: Cell, chunks: Chunks, state: State) -> tuple[tupl
         return count - 1 - turn if plan.reverse else jnp.asarray(turn)
 
     def run_chunk(state: State, xw: Blocks, chunk: Array) -> tuple[State, PyTree]:
-        after, (outputs, steps) = _forward_chunk(plan, cell, state, xw, chunks.update[chunk])
+        after, (outputs, steps) = _forward_chunk(
+            plan, cell, state, xw, chunks.update[chunk], chunks.recurrent_mask
+        )
         return after, (outputs, state if plan.recompute else (steps, xw if chunks.ids is None else None))
 
     def advance(turn: Array, carry: PyTree) -> PyTree:
@@ -145,15 +149,17 @@ def _backward(plan: Plan, residuals: PyTree, cotangents: PyTree) -> tuple[Cell, 
     d_outputs = None if isinstance(d_outputs, SymbolicZero) else d_outputs
     d_state = tuple(jnp.zeros(d.shape, d.dtype) if isinstance(d, SymbolicZero) else d for d in d_state)
     count = chunks.used()
+    step = functools.partial(masked_step, recurrent_mask=chunks.recurrent_mask)
+    recur = functools.partial(recurrent_product, recurrent_mask=chunks.recurrent_mask)
 
     def retreat_step(carry: tuple[State, Cell], position: PyTree) -> PyTree:
         d_state, d_cell = carry
         (state, hw), xw, update, d_output = position
         if d_output is not None:
             d_state = (d_state[0] + d_output, *d_state[1:])
-        _, pull = jax.vjp(functools.partial(masked_step, update=update), cell, state, xw, hw)
+        _, pull = jax.vjp(functools.partial(step, update=update), cell, state, xw, hw)
         d_step, d_state, d_xw, d_hw = pull(d_state)
-        (d_h,) = jax.vjp(cell.recur, state[0])[1](d_hw)
+        (d_h,) = jax.vjp(functools.partial(recur, cell), state[0])[1](d_hw)
         return ((d_state[0] + d_h, *d_state[1:]), _add(d_cell, d_step)), (d_xw, d_hw)
 
     def retreat(turn: Array, carry: PyTree) -> PyTree:
@@ -162,7 +168,7 @@ def _backward(plan: Plan, residuals: PyTree, cotangents: PyTree) -> tuple[Cell, 
         update = chunks.update[chunk]
         if plan.recompute:
             xw = chunks.xw(cell, chunk)
-            _, (_, steps) = _forward_chunk(plan, cell, _get(saved, chunk), xw, update)
+            _, (_, steps) = _forward_chunk(plan, cell, _get(saved, chunk), xw, update, chunks.recurrent_mask)
         else:
             steps, xw = _get(saved, chunk)
             xw = chunks.xw(cell, chunk) if xw is None else xw
@@ -171,7 +177,7 @@ def _backward(plan: Plan, residuals: PyTree, cotangents: PyTree) -> tuple[Cell, 
             retreat_step, (d_state, d_cell), positions, reverse=not plan.reverse
         )
         # Only the pull-backs of these products are used, so XLA drops the products themselves.
-        (d_recur,) = jax.vjp(lambda cell: cell.recur(steps[0][0]), cell)[1](d_hw)
+        (d_recur,) = jax.vjp(lambda cell: recur(cell, steps[0][0]), cell)[1](d_hw)
         d_cell = _add(d_cell, d_recur)
         if chunks.ids is not None:
             rows = d_source.at[chunks.ids[chunk]]
@@ -181,7 +187,7 @@ def _backward(plan: Plan, residuals: PyTree, cotangents: PyTree) -> tuple[Cell, 
 
     zeros = jax.tree.map(jnp.zeros_like, (cell, chunks.source))
     d_state, d_cell, d_source = lax.fori_loop(0, count, retreat, (d_state, *zeros))
-    return d_cell, Chunks(d_source, None, None), d_state  # type: ignore[arg-type]
+    return d_cell, Chunks(d_source, None, None, None), d_state  # type: ignore[arg-type]
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

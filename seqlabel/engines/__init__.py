@@ -1,0 +1,1 @@
+"""Ways to get the numbers of `nn/scan.py` faster, behind the one interface in `base.py`."""

@@ -1,0 +1,60 @@
+"""Runs any engine on each device's own rows. Left to XLA, devices would sum gradients at every time step."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+
+from seqlabel.engines.base import Direction, Engine, Projected, Result
+from seqlabel.nn.arrays import Lookup, Mask, materialize
+
+Axes = tuple[str, ...]
+
+
+def run_sharded(engine: Engine, directions: tuple[Direction, ...], mask: Mask, recompute: bool) -> Result:
+    mesh = jax.sharding.get_abstract_mesh()
+    if not mesh.auto_axes or mesh.manual_axes:
+        return _run(engine, recompute, (), directions, mask)
+    axes: Axes = ()
+    for axis in mesh.auto_axes:  # as many as the batch divides among; the devices along the others repeat
+        if mask.shape[1] % math.prod(mesh.shape[name] for name in (*axes, axis)) == 0:
+            axes += (axis,)
+    devices = math.prod(mesh.shape[name] for name in axes)
+    whole, by_row, by_row_in_time = jax.P(), jax.P(axes), jax.P(None, axes)
+
+    # Each device projects its share of a table's words, and then gathers the others'.
+    tables = [one.x for one in directions if isinstance(one.x, Lookup)]
+    shares_words = engine.takes_projected and all(
+        x.products is None and len(x.table) % devices == 0 for x in tables
+    )
+
+    def partition(one: Direction) -> Any:
+        lookup: Any = Lookup
+        x = lookup(by_row if shares_words else whole, by_row_in_time, whole)
+        return one._make(
+            [whole, x if isinstance(one.x, Lookup) else by_row_in_time, by_row, by_row_in_time, by_row]
+        )
+
+    return jax.shard_map(
+        functools.partial(_run, engine, recompute, axes if shares_words else ()),
+        in_specs=(tuple(map(partition, directions)), by_row_in_time),
+        out_specs=(by_row_in_time, by_row),
+        check_vma=False,
+    )(directions, mask)
+
+
+def _run(
+    engine: Engine, recompute: bool, word_axes: Axes, directions: tuple[Direction, ...], mask: Mask
+) -> Result:
+    def prepared(number: int, one: Direction) -> Direction:
+        if not isinstance(one.x, Lookup):
+            return one
+        if not engine.takes_projected:
+            return one._replace(x=materialize(one.x))
+        xw = one.x.products[number] if one.x.products else one.cell.project(one.x.table)
+        if word_axes:
+            xw = jax.lax.all_gather(xw, word_axes, tiled=True)
+        return one._replace(x=Projected(xw, one.x.ids))
+
+    return engine.run(tuple(prepared(number, one) for number, one in enumerate(directions)), mask, recompute)
