@@ -32,7 +32,9 @@ def outline(cell: CellSpec, inputs: int, hidden: int) -> Cell:
 
 def accepts_width(cell: CellSpec, inputs: int, hidden: int) -> bool:
     try:
-        _check_step(outline(cell, inputs, hidden), inputs, (BATCH,), "")
+        built = outline(cell, inputs, hidden)
+        _check_attributes(built)
+        _check_step(built, inputs, (BATCH,), "")
     except InputError:
         return False
     return True
@@ -49,9 +51,9 @@ def check_shapes(cell: CellSpec, inputs: int = 5, hidden: int | None = None) -> 
     try:
         _check_at_width(cell, inputs, hidden or SMALL_WIDTHS[0])
     except InputError:
-        if hidden or (hidden := small_width(cell, inputs)) == SMALL_WIDTHS[0]:
+        if hidden or (accepted := small_width(cell, inputs)) == SMALL_WIDTHS[0]:
             raise
-        _check_at_width(cell, inputs, hidden)
+        _check_at_width(cell, inputs, accepted)
 
 
 def _check_at_width(cell: CellSpec, inputs: int, hidden: int) -> None:

@@ -21,7 +21,8 @@ def run_sharded(engine: Engine, directions: tuple[Direction, ...], mask: Mask, r
         if mask.shape[1] % math.prod(mesh.shape[name] for name in (*axes, axis)) == 0:
             axes += (axis,)
     devices = math.prod(mesh.shape[name] for name in axes)
-    whole, by_row, by_row_in_time = jax.P(), jax.P(axes), jax.P(None, axes)
+    specs: Any = jax.P(), jax.P(axes), jax.P(None, axes)
+    whole, by_row, by_row_in_time = specs
 
     # Each device projects its share of a table's words, and then gathers the others'.
     tables = [one.x for one in directions if isinstance(one.x, Lookup)]
@@ -29,12 +30,11 @@ def run_sharded(engine: Engine, directions: tuple[Direction, ...], mask: Mask, r
         x.products is None and len(x.table) % devices == 0 for x in tables
     )
 
-    def partition(one: Direction) -> Any:
-        lookup: Any = Lookup
-        x = lookup(by_row if shares_words else whole, by_row_in_time, whole)
-        return one._make(
-            [whole, x if isinstance(one.x, Lookup) else by_row_in_time, by_row, by_row_in_time, by_row]
-        )
+    def partition(one: Direction) -> Direction:
+        x: Any = by_row_in_time
+        if isinstance(one.x, Lookup):
+            x = Lookup(by_row if shares_words else whole, by_row_in_time, whole)
+        return Direction(whole, x, by_row, by_row_in_time, by_row)
 
     return jax.shard_map(
         functools.partial(_run, engine, recompute, axes if shares_words else ()),

@@ -32,7 +32,7 @@ def name_of(cell: CellName) -> str:
 def named_cells(cells: CellName | Iterable[CellName]) -> dict[str, CellSpec | None]:
     """Each cell under its name. The linear model has none."""
     found: dict[str, CellSpec | None] = {}
-    for entry in [cells] if isinstance(cells, str | type) else cells:
+    for entry in [cells] if isinstance(cells, str | type | CellSpec) else cells:
         if entry == "all":
             found |= {name: find_cell(name) for name in CELLS}
             continue

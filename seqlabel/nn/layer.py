@@ -28,7 +28,7 @@ class Layer(nnx.Module):
     def __init__(self, cells: list[Cell], rates: Regularizers) -> None:
         self.cells, self.rates = nnx.List(cells), rates
         state = jax.eval_shape(lambda: cells[0].initial_state(1)) if rates.zoneout else ()
-        if any(entry.shape != state[0].shape for entry in state):
+        if any(entry.shape != (1, cells[0].hidden) for entry in state):
             raise InputError(
                 f"Zoneout keeps single units, and the state of {type(cells[0]).__name__} has an entry of "
                 "another shape than its output. Leave zoneout out."

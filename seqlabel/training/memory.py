@@ -35,7 +35,7 @@ def check_memory(spec: ModelSpec, texts: Encoded, batch_size: int, devices: list
 
 def _numbers_per_text(spec: ModelSpec, length: int) -> int:
     """Of those that a step keeps for its gradient."""
-    model, cell = spec.settings, spec.cell
+    model, cell = spec.settings, spec.cell.kind
     if model.network == "bag":
         return length + model.hidden + sum(model.head)
     saved = 2 if model.recompute else 2 + cell.blocks + len(cell.states)  # hidden-sized arrays at each step
