@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from seqlabel.cells.base import Cell
-from seqlabel.cells.registry import cell_name
+from seqlabel.cells.registry import is_users
+from seqlabel.cells.spec import join_options, split_options
 from seqlabel.config.fields import convert, flag
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
@@ -101,8 +102,8 @@ def resume(
         current = locking.current(folder)
         record = current.read_record()
         settings, kind = stored_settings(current, record, cell)
-        if isinstance(cell, str):  # the run lacks the file's folder, which a later command to resume needs
-            record.settings["cell"] = cell_name(cell)
+        if isinstance(cell, str) and is_users(cell):  # the run lacks its folder, which resuming again needs
+            record.settings["cell"] = join_options(split_options(cell)[0], dict(kind.options))
         if current is folder and folder.read_results() is not None:
             log.info(f"{run} has already finished.")
             return Classifier.load(run, cell)

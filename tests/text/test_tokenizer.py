@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
+import seqlabel
+from seqlabel.config.settings import Settings
 from seqlabel.errors import InputError
 from seqlabel.text import counting, parallel
 from seqlabel.text.tokenizer import Tokenizer
@@ -232,3 +234,16 @@ def test_every_learned_subword_stands_in_two_texts(texts):
     spelled = {"▁" + "▁".join(text.split()) for text in texts}
     for token in fit(texts, 2, tokens="subwords", vocab_size=40).tokenizer.vocabulary:
         assert token == "▁" or sum(token in text for text in spelled) > 1
+
+
+def test_the_plain_preset_keeps_the_last_tokens_and_the_default_both_ends():
+    assert [Settings.of(given).text.keep for given in ({"preset": "plain"}, {})] == ["last", "both"]
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["first line", "last line"])
+def test_a_label_that_either_end_of_a_long_text_decides_is_learned(order, reviews, tiny):
+    cues, labels = reviews(160)
+    texts = ["\n".join([cue, "the plot " * 40][::order]) for cue in cues]
+    settings = tiny | {"keep": Settings.of({}).text.keep, "max_length": 16}
+    model = seqlabel.fit(texts[:120], labels[:120], verbose=False, **settings)
+    assert model.evaluate(texts[120:], labels[120:])["accuracy"] > 0.9

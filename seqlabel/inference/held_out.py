@@ -1,0 +1,66 @@
+"""Predictions for training rows, each by the fold that didn't train on it."""
+
+import base64
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int, UInt64
+
+from seqlabel.analysis.metrics import Probabilities, Thresholds
+from seqlabel.data.corpus import Corpus
+from seqlabel.inference.classifier import Classifier
+from seqlabel.text.privacy import digest
+
+FoldOfRow = Int[np.ndarray, " rows"]  # the fold, from 0, that held each row out
+NO_FOLD = -1  # for a row that is not of the training data
+
+
+class Answers(NamedTuple):
+    probabilities: Probabilities
+    thresholds: Thresholds
+
+
+ByMember = dict[str, Answers]  # of "network", and perhaps "linear" and "blend"; the last is the answer
+
+
+def answers_of(model: Classifier, texts: Corpus) -> ByMember:
+    found = model.all_probabilities(texts)
+    return {name: Answers(found[name], model.thresholds(name)) for name in found}
+
+
+def model_of(model: Classifier, fold: int) -> Classifier:
+    """One fold's model alone or, for NO_FOLD, all of them."""
+    return model if fold == NO_FOLD else Classifier(model.record, [model.members[fold]])
+
+
+def out_of_fold(model: Classifier, corpus: Corpus, folds: FoldOfRow) -> ByMember:
+    """Each row's probabilities and thresholds from its own fold."""
+    rows = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds).tolist()}
+    by_fold = [answers_of(model_of(model, fold), corpus.take(own)) for fold, own in rows.items()]
+    order, sizes = np.argsort(np.concatenate(list(rows.values()))), [len(own) for own in rows.values()]
+
+    def merged(name: str) -> Answers:
+        probabilities, thresholds = zip(*(answers[name] for answers in by_fold), strict=True)
+        by_row = np.repeat(thresholds, sizes, axis=0)[order] if model.record.multi_label else None
+        return Answers(np.concatenate(probabilities)[order], by_row)
+
+    return {name: merged(name) for name in by_fold[0]}
+
+
+def packed_digests(held_out: Corpus) -> str:
+    """What a run stores to know a fold's texts again, in any order and under any labels."""
+    return base64.b64encode(np.unique(_digests(held_out)).astype("<u8").tobytes()).decode()
+
+
+def folds_of(corpus: Corpus, packed: Sequence[str]) -> FoldOfRow:
+    """Each row's fold, from the `packed_digests` of every fold."""
+    folds = np.full(len(corpus), NO_FOLD)
+    digests = _digests(corpus)
+    for fold, own in enumerate(packed):
+        folds[np.isin(digests, np.frombuffer(base64.b64decode(own), "<u8"))] = fold
+    return folds
+
+
+def _digests(corpus: Corpus) -> UInt64[np.ndarray, " rows"]:
+    return np.fromiter((digest(text) for chunk in corpus.chunks() for text in chunk), np.uint64, len(corpus))
