@@ -1,4 +1,4 @@
-"""Runs the recipes, and with --peers the same models in Keras, and rewrites the table in the docs.
+"""Runs the recipes, and with --peers the same models in Keras, and prints the tables of results.
 
 Each result is kept as a file, and a run that has one is skipped. Delete the file to run it again.
 """
@@ -14,7 +14,7 @@ from typing import Any
 
 from benchmarks.splits import export_folds
 from experiments.recipes import RECIPES, Recipe
-from experiments.table import Result, result_name, rewrite
+from experiments.table import Result, markdown, result_name, tables, update
 from seqlabel.config.fields import flag
 from seqlabel.config.settings import read_recipe
 from seqlabel.runs.folder import RESULTS
@@ -81,7 +81,9 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--out", type=absolute, default=ROOT / "runs/experiments", help="for runs and results"
     )
-    parser.add_argument("--docs", type=absolute, default=ROOT / "docs/experiments.md", help="page to rewrite")
+    parser.add_argument(
+        "--docs", type=absolute, metavar="PAGE", help="a page whose rows for these recipes are replaced"
+    )
     flags = parser.parse_args(arguments)
     if flags.seeds is not None and flags.seeds < 1:
         parser.error("--seeds must be at least 1")
@@ -98,7 +100,10 @@ def main(arguments: list[str] | None = None) -> None:
                     print(f"{recipe.name} in {system}, seed {seed}", file=sys.stderr)
                     with TemporaryDirectory() as scratch:
                         path.write_text(json.dumps(run(recipe, seed, flags, Path(scratch)), indent=1))
-    print(rewrite(flags.docs, flags.out))
+    found = tables(flags.out, flags.recipes)
+    print(markdown(found))
+    if flags.docs:
+        update(flags.docs, found)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import seqlabel
 from benchmarks.splits import export, export_folds
 from experiments import run
 from experiments.recipes import RECIPES
-from experiments.table import END, START, result_name, rewrite
+from experiments.table import END, START, markdown, result_name, tables, update
 
 
 def texts_of(ids, offsets):
@@ -69,9 +69,29 @@ def test_the_table_gives_means_and_leaves_the_rest_of_the_page(tmp_path):
     ]:
         (tmp_path / result_name("imdb_gru", seed, system)).write_text(json.dumps(common | more))
     page = tmp_path / "page.md"
-    page.write_text(f"above\n{START}\nstale\n{END}\nbelow\n")
-    tables = rewrite(page, tmp_path)
-    assert page.read_text() == f"above\n{START}\n{tables}\n{END}\nbelow\n"
-    assert "| `imdb_gru` | a sample | 50 | 60.0% | 85.0% (80.0 to 90.0) | 70.0% |" in tables
-    assert "| seqlabel | 2 | 4 | 20 | 1 |" in tables
-    assert "| Keras, patience cut to 2 | 1 | 4 | 99 | 1 |" in tables
+    page.write_text(f"above\n{START}\n{END}\nbelow\n")
+    update(page, tables(tmp_path, ["imdb_gru"]))
+    text = markdown(tables(tmp_path, ["imdb_gru"]))
+    assert page.read_text() == f"above\n{START}\n{text}\n{END}\nbelow\n"
+    assert "| `imdb_gru` | a sample | 50 | 60.0% | 85.0% (80.0 to 90.0) | 70.0% |" in text
+    assert "| seqlabel | 2 | 4 | 20 | 1 |" in text
+    assert "| Keras, patience cut to 2 | 1 | 4 | 99 | 1 |" in text
+
+
+def test_the_docs_are_written_only_when_asked_and_keep_their_other_rows(tmp_path, monkeypatch, capsys):
+    page, original = tmp_path / "docs/experiments.md", (run.ROOT / "docs/experiments.md").read_text("utf-8")
+    page.parent.mkdir()
+    page.write_text(original, "utf-8")
+    monkeypatch.setattr(run, "ROOT", tmp_path)
+    result = {"rows": 9_916, "majority_rate": 0.502, "accuracy": 0.123, "auc": 0.5}
+    costs = {"cores": 1, "epochs": 4, "cpu_seconds": 5}
+    (tmp_path / result_name("imdb_gru", 0, "seqlabel")).write_text(json.dumps(result | costs))
+    arguments = [str(tmp_path), "--recipes", "imdb_gru", "--out", str(tmp_path)]
+    run.main(arguments)
+    assert "| 12.3% |" in capsys.readouterr().out and page.read_text("utf-8") == original
+
+    run.main([*arguments, "--docs", str(page)])
+    lines = zip(original.splitlines(), page.read_text("utf-8").splitlines(), strict=True)
+    (old, new), (_, cost) = ((old.split(" | "), new.split(" | ")) for old, new in lines if old != new)
+    assert new[:6] == [*old[:4], "12.3%", old[5]] and new[6] == "0.500" + old[6][5:]
+    assert cost[:5] == ["| `imdb_gru`", "seqlabel", "1", "4", "5"]
