@@ -1,0 +1,99 @@
+"""The engine: what it refuses, and how a layer's arguments become a kernel's."""
+
+import functools
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+from seqlabel.cells.base import Cell
+from seqlabel.engines.base import Direction, Job, Projected, Result
+from seqlabel.engines.kernel.program import Program, UnsupportedError, width_of
+from seqlabel.engines.kernel.step import Form, join, projected_form, split, step_program
+from seqlabel.nn.arrays import Mask
+
+if TYPE_CHECKING:
+    from seqlabel.engines.kernel.jit import Target
+
+MAX_KERNELS = 2000  # in a process, since XLA can't unregister one
+
+
+class Kernel:
+    """`target` chooses other instructions than the best that this processor has."""
+
+    platforms: tuple[str, ...] = ("cpu",)
+    name = "kernel"
+    takes_projected = True
+
+    def __init__(self, target: "Target | None" = None) -> None:
+        self.target = target
+
+    def limitation(self, cell: Cell, job: Job) -> str | None:
+        from seqlabel.engines.kernel import jit
+
+        if not jit.host().triple.startswith(jit.ARCHITECTURES) or "windows" in jit.host().triple:
+            return f"it makes no code for {jit.host().triple}"
+        if jit.loaded() >= MAX_KERNELS:
+            return f"this process has compiled its {MAX_KERNELS} kernels"
+        try:
+            step_program(cell, projected_form(cell))
+        except UnsupportedError as error:
+            return f"the cell {error}"
+        return None
+
+    def run(self, directions: tuple[Direction, ...], mask: Mask, recompute: bool) -> Result:
+        from seqlabel.engines.kernel import calls, jit
+
+        programs, operands = zip(*(_prepare(one, *mask.shape) for one in directions), strict=True)
+        if len({width_of(program.rows["output"]) for program in programs}) > 1:
+            raise ValueError("The cells of both directions must have the same hidden size.")
+        kernels = tuple(calls.kernels_for(program, self.target or jit.host()) for program in programs)
+        plan = calls.Plan(kernels, len(mask), recompute)
+        outputs, lasts = calls.run(plan, _longest_first(mask), [calls.Operands(*one) for one in operands])
+        entries = ([entry.shape[1:] for entry in one.state] for one in directions)
+        return outputs, tuple(map(split, lasts, entries))
+
+
+def _longest_first(mask: Mask) -> Int[Array, "2 batch"]:
+    lengths = jnp.sum(mask != 0, axis=0, dtype=jnp.int32)
+    shortfall, places = jax.lax.sort_key_val(-lengths, jnp.arange(len(lengths), dtype=jnp.int32))
+    return jnp.stack([places, -shortfall])
+
+
+def _prepare(direction: Direction, time: int, batch: int) -> tuple[Program, tuple]:
+    """The kernels check no bounds. So each array gets exactly the type and shape that they count on."""
+    cell, x, state, zoneout, recurrent_mask = direction
+    others, form = {}, functools.partial(Form, recurrent_mask=recurrent_mask is not None)
+    if zoneout is not None:
+        others["zoneout"] = _exactly(zoneout, time, batch, zoneout.shape[-1])
+        form = functools.partial(form, zoneout=jax.ShapeDtypeStruct(zoneout.shape[-1:], zoneout.dtype))
+    if recurrent_mask is not None:
+        others["recurrent_mask"] = _exactly(recurrent_mask, batch, state[0].shape[1])
+    if isinstance(x, Projected):
+        words = len(x.table)
+        ids = jnp.clip(jnp.where(x.ids < 0, x.ids + words, x.ids), 0, words - 1)  # as in `table[ids]`
+        others["ids"] = jnp.broadcast_to(ids, (time, batch)).astype(jnp.int32)
+        source = _exactly(x.table, max(words, 1), x.table.shape[-1])
+        program = step_program(cell, form(source.shape[-1], True))
+    else:
+        source = _exactly(jnp.asarray(x), time, batch, jnp.shape(jnp.asarray(x))[-1])
+        try:
+            program = step_program(cell, form(source.shape[-1], False))
+        except UnsupportedError:  # `project` is left to XLA
+            xw = cell.project(source)
+            source, program = (
+                _exactly(xw, time, batch, xw.shape[-1]),
+                step_program(cell, form(xw.shape[-1], True)),
+            )
+    widths = [width_of(program.rows[name]) for name in ("output", "next")]
+    first = join(state).astype(jnp.float32)
+    if (state[0].shape, first.shape) != tuple((batch, width) for width in widths):
+        raise ValueError(
+            f"A state of shapes {[entry.shape for entry in state]} is not this cell's for {batch} rows."
+        )
+    return program, (jax.tree.leaves(cell), source, first, others)
+
+
+def _exactly(array: Array, *shape: int) -> Array:
+    return jnp.broadcast_to(array, shape).astype(jnp.float32)

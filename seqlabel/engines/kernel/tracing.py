@@ -1,0 +1,239 @@
+"""Turns a JAX function of a batch into a `Program` for one row.
+
+Each equation of the jaxpr goes one of three ways. With a batch axis in its result, it becomes nodes. If it
+sums over the batch, it becomes a `Total`. All others involve weights or totals alone, and are left to JAX.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jaxtyping import Array
+
+from seqlabel.engines.kernel.lowering import elementwise_rule
+from seqlabel.engines.kernel.program import (
+    REDUCTIONS,
+    Deferred,
+    Program,
+    Row,
+    Total,
+    UnsupportedError,
+    width_of,
+)
+from seqlabel.engines.kernel.units import BATCH, REARRANGEMENTS, UnitGraph, Units, one_row
+
+Value = Units | Deferred  # with a batch axis, and without
+Function = Callable[[list[Array], dict[str, Array]], tuple[dict[str, Array], list[Array]]]
+
+CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat2"}
+MIXES_ROWS = "mixes the rows of a batch"
+
+
+def trace(
+    function: Function, weights: Sequence[jax.ShapeDtypeStruct], inputs: dict[str, tuple[int, ...]]
+) -> Program:
+    """The program of `function(weights, inputs)`, or an `UnsupportedError`.
+
+    Each input is float32, with a batch axis before the shape given here. The function returns named arrays
+    with a batch axis, and a list of arrays without one that are linear in sums over the batch.
+    """
+    batches = {name: jax.ShapeDtypeStruct((BATCH, *shape), jnp.float32) for name, shape in inputs.items()}
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(list(weights), batches)
+    tracer, placeholders = _Tracer(), tuple(Deferred() for _ in weights)
+    arguments = {name: tracer.source("input", name, (1, *shape)) for name, shape in inputs.items()}
+    results = tracer.call(closed, [*placeholders, *jax.tree.leaves(arguments)])
+    rows, sums = jax.tree.unflatten(jax.tree.structure(shapes), results)
+    if any(isinstance(row, Deferred) for row in rows.values()):
+        raise UnsupportedError(MIXES_ROWS)
+    rows = {name: tracer.graph.row(row) for name, row in rows.items()}
+    vectors = tuple(Deferred(_as_vector, (value,)) for value in tracer.vectors)
+    return Program(placeholders, vectors, tuple(tracer.matrices), tuple(tracer.totals), rows, tuple(sums))
+
+
+def _as_vector(array: Array) -> Array:
+    return jnp.ravel(array).astype(jnp.float32)
+
+
+def _literal(value: Any, dtype: Any) -> Deferred:
+    if isinstance(value, jax.core.Tracer):
+        raise UnsupportedError("uses a traced array that is not one of its variables")
+    fill = float(value) if np.ndim(value) == 0 and np.dtype(dtype).kind in "bif" else None
+    return Deferred(lambda: jnp.asarray(value, dtype), fill=fill)
+
+
+def _grouped(array: Any, *groups: Sequence[int]) -> Any:
+    """`array` with one axis for each group of its axes."""
+    sizes = [math.prod(array.shape[axis] for axis in group) for group in groups]
+    return array.transpose([axis for group in groups for axis in group]).reshape(sizes)
+
+
+def _moves_rows(equation: JaxprEqn) -> bool:
+    """Whether a rearrangement that keeps the batch axis puts elements into other rows."""
+    before, after, name = (
+        equation.invars[0].aval.shape,
+        equation.outvars[0].aval.shape,
+        equation.primitive.name,
+    )
+    if name == "reshape" and BATCH in before:
+        order = equation.params["dimensions"] or range(len(before))
+        before = [before[axis] for axis in order]
+        return math.prod(before[: before.index(BATCH)]) != math.prod(after[: after.index(BATCH)])
+    if name == "rev":
+        return before.index(BATCH) in equation.params["dimensions"]
+    return name == "pad" and any(equation.params["padding_config"][after.index(BATCH)])
+
+
+class _Tracer:
+    def __init__(self) -> None:
+        self.graph = UnitGraph()
+        self.vectors: dict[Deferred, int] = {}
+        self.matrices: list[Deferred] = []
+        self.totals: list[Total] = []
+
+    def source(self, op: str, detail: Any, shape: tuple[int, ...], operands: Row = ()) -> Units:
+        if 0 in shape:
+            return np.zeros(shape, np.int64)
+        return self.graph.units(self.graph.node(op, math.prod(shape), operands, detail)).reshape(shape)
+
+    def call(self, jaxpr: Jaxpr | ClosedJaxpr, arguments: Sequence[Value]) -> list[Value]:
+        constants = getattr(jaxpr, "consts", ())
+        jaxpr = jaxpr.jaxpr if isinstance(jaxpr, ClosedJaxpr) else jaxpr
+        values: dict[Any, Value] = dict(zip(jaxpr.invars, arguments, strict=True))
+        for variable, constant in zip(jaxpr.constvars, constants, strict=True):
+            values[variable] = _literal(constant, variable.aval.dtype)
+
+        def read(atom: Any) -> Value:
+            return _literal(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+
+        for equation in jaxpr.eqns:
+            results = self.equation(equation, [read(atom) for atom in equation.invars])
+            values.update(zip(equation.outvars, results, strict=True))
+        return [read(atom) for atom in jaxpr.outvars]
+
+    def equation(self, equation: JaxprEqn, operands: list[Any]) -> Sequence[Value]:
+        name, parameters = equation.primitive.name, equation.params
+        if name in CALLS:
+            return self.call(parameters.get("jaxpr") or parameters["call_jaxpr"], operands)
+        if equation.effects:
+            raise UnsupportedError(f"has a side effect, {name}")
+        batch_axes = {variable.aval.shape.count(BATCH) for variable in equation.outvars}
+        if batch_axes == {0} and all(isinstance(operand, Deferred) for operand in operands):
+            return self.defer(equation, operands)
+        if name == "dot_general" and batch_axes <= {0, 1}:
+            return [self.dot(equation, *operands)]
+        if name == "reduce_sum" and batch_axes == {0}:
+            return [self.sum_over_batch(equation, *operands)]
+        rule = elementwise_rule(self.graph, equation)
+        if not (rule or name in REARRANGEMENTS or name in REDUCTIONS):
+            raise UnsupportedError(f"uses the primitive {name}")
+        if batch_axes != {1} or (name in REARRANGEMENTS and _moves_rows(equation)):
+            raise UnsupportedError(MIXES_ROWS)
+        arrays = [self.units(x, atom.aval.shape) for x, atom in zip(operands, equation.invars, strict=True)]
+        if rule:
+            return [self.graph.map(rule, *arrays)]
+        if name in REDUCTIONS:
+            return [self.reduce(name, arrays[0], parameters["axes"])]
+        result = REARRANGEMENTS[name](*arrays, **parameters)
+        return result if equation.primitive.multiple_results else [result]
+
+    def defer(self, equation: JaxprEqn, operands: list[Deferred]) -> list[Deferred]:
+        primitive, fill = equation.primitive, None
+        if primitive.name in ("broadcast_in_dim", "convert_element_type") and operands[0].fill is not None:
+            dtype = equation.outvars[0].aval.dtype
+            fill = float(np.array(operands[0].fill).astype(dtype)) if dtype.kind in "bif" else None
+        result = Deferred(functools.partial(primitive.bind, **equation.params), tuple(operands), fill)
+        if primitive.multiple_results:
+            return [Deferred(operator.itemgetter(i), (result,)) for i in range(len(equation.outvars))]
+        return [result]
+
+    def before_loop(self, value: Deferred) -> Deferred:
+        if not value.placeholders().isdisjoint(total.value for total in self.totals):
+            raise UnsupportedError(MIXES_ROWS)
+        return value
+
+    def units(self, value: Value, shape: tuple[int, ...]) -> Units:
+        if not isinstance(value, Deferred):
+            return value
+        if BATCH in shape:
+            raise UnsupportedError("has a constant with a batch axis")
+        if value.fill is not None:
+            return self.graph.units(self.graph.constant(value.fill), math.prod(shape)).reshape(shape)
+        return self.source(
+            "parameter", self.vectors.setdefault(self.before_loop(value), len(self.vectors)), shape
+        )
+
+    def reduce(self, op: str, array: Units, axes: Sequence[int]) -> Units:
+        graph, kept = self.graph, [axis for axis in range(array.ndim) if axis not in axes]
+        combine, groups = functools.partial(graph.apply, REDUCTIONS[op]), _grouped(array, kept, axes)
+        if groups.shape[1] == 0:
+            raise UnsupportedError("reduces an empty array")
+        if max(axes, default=0) < array.ndim - 1:  # across blocks, such as heads, and not along them
+            result = functools.reduce(functools.partial(graph.map, combine), groups.T)
+        else:
+            partial = ([graph.node(op, 1, (piece,)) for piece in graph.row(group)] for group in groups)
+            result = np.concatenate([graph.units(functools.reduce(combine, nodes)) for nodes in partial])
+        return result.reshape([array.shape[axis] for axis in kept])
+
+    def total(self, left: Row, right: Row) -> Deferred:
+        if width_of(left) > width_of(right):  # a product is fastest along its wider side
+            return Deferred(jnp.transpose, (self.total(right, left),))
+        self.totals.append(Total(left, right, Deferred()))
+        return self.totals[-1].value
+
+    def sum_over_batch(self, equation: JaxprEqn, array: Units) -> Deferred:
+        shape, axes = array.shape, equation.params["axes"]
+        total = self.total((self.graph.constant(1),), self.graph.row(array))
+        return Deferred(lambda total: total.reshape(shape).sum(axes), (total,))
+
+    def dot(self, equation: JaxprEqn, left: Value, right: Value) -> Value:
+        """Both sides are seen as [group, free, contracted], where a group is such as one head."""
+        result, sides = equation.outvars[0].aval, []
+        if result.dtype != jnp.float32:
+            raise UnsupportedError(f"has a product in {result.dtype}")
+        for atom, contracted, group in zip(
+            equation.invars, *equation.params["dimension_numbers"], strict=True
+        ):
+            free = [axis for axis in range(atom.aval.ndim) if axis not in (*contracted, *group)]
+            sides.append((group, free, contracted))
+        if isinstance(right, Deferred) and not isinstance(left, Deferred):
+            return self.product(_grouped(left, *sides[0]), right, equation.invars[1].aval, sides[1]).reshape(
+                one_row(result.shape)
+            )
+        if isinstance(left, Deferred) and not isinstance(right, Deferred):
+            transposed = self.product(_grouped(right, *sides[1]), left, equation.invars[0].aval, sides[0])
+            return transposed.swapaxes(1, 2).reshape(one_row(result.shape))
+        if BATCH in result.shape:
+            raise UnsupportedError("has a product in which neither side is a weight")
+        lefts, rights = (
+            _grouped(x, *axes).swapaxes(1, 2) for x, axes in zip((left, right), sides, strict=True)
+        )
+        count, terms = lefts.shape[:2]
+        totals = tuple(
+            Deferred(jnp.transpose, (self.total(self.graph.row(rights[i]), self.graph.row(lefts[i])),))
+            for i in np.ndindex(count, terms)
+        )
+        return Deferred(
+            lambda *parts: jnp.stack(parts).reshape(count, terms, -1).sum(1).reshape(result.shape), totals
+        )
+
+    def product(self, rows: Units, weights: Deferred, aval: Any, axes: Sequence[Sequence[int]]) -> Units:
+        width = math.prod(aval.shape[axis] for axis in axes[1])
+        if BATCH in aval.shape or 0 in aval.shape:
+            raise UnsupportedError("has a product with an empty matrix, or one that grows with the batch")
+        matrices = Deferred(
+            lambda w: _grouped(w, axes[0], axes[2], axes[1]).astype(jnp.float32), (self.before_loop(weights),)
+        )
+        result = np.empty((*rows.shape[:2], width), np.int64)
+        for group, vectors in enumerate(rows):
+            self.matrices.append(Deferred(operator.itemgetter(group), (matrices,)))
+            for i, vector in enumerate(vectors):
+                result[group, i] = self.source(
+                    "product", len(self.matrices) - 1, (width,), self.graph.row(vector)
+                )
+        return result
