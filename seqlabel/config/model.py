@@ -43,7 +43,7 @@ class ModelSettings:
     recurrent_dropout: Rate = setting(0.0, "Dropout on the state as it enters W′, drawn once for each text.")
     weight_drop: Rate = setting(0.0, "Dropout on W′ itself, drawn once for a batch.")
     zoneout: Rate = setting(0.0, "Chance that a unit keeps its old state at a step.")
-    scan: Literal["auto", "tuned", "plain", "parallel"] = setting(
+    scan: Literal["auto", "kernel", "tuned", "plain", "parallel"] = setting(
         "auto", "How the recurrence is run; auto takes the fastest engine that supports the cell."
     )
     recompute: bool = setting(False, "Save memory on long texts by running the cell again for its gradient.")

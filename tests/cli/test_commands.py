@@ -136,7 +136,7 @@ def test_a_run_with_a_users_cell_asks_for_it(cli, folder, tiny, tmp_path):
     (tmp_path / "my.py").write_text(OWN_CELL)
     cell, columns = f"{tmp_path}/my.py:Mine", ["--text-column", "body", "--label-column", "verdict"]
     cli("train", folder / "train.csv", "--out", tmp_path / "run", "--cell", cell, *columns, *flags_of(tiny))
-    assert json.loads((tmp_path / "run/run.json").read_text())["environment"]["scan"] == "tuned"
+    assert json.loads((tmp_path / "run/run.json").read_text())["environment"]["scan"] == "kernel"
     arguments = ["evaluate", tmp_path / "run", folder / "test.csv", "--json"]
     assert "--cell" in cli(*arguments, status=2)
     assert "not 'gru'" in cli(*arguments, "--cell", "gru", status=2)

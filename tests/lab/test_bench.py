@@ -19,8 +19,8 @@ def test_bench_times_the_training_step(tmp_path, capsys, monkeypatch):
     results = json.loads(capsys.readouterr().out)
     short, long = results["rows"]
     assert [(row["cell"], row["length"], row["scan"]) for row in (short, long)] == [
-        (cell, 8, "tuned"),
-        (cell, 256, "tuned"),
+        (cell, 8, "kernel"),
+        (cell, 256, "kernel"),
     ]
     assert [int(trainer.state.steps) > timing.ROUNDS for trainer in learners] == [True, True]
     assert short["parameters"] == 17 * 8 + 9

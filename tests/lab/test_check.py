@@ -18,14 +18,15 @@ CHECKS = [
     "scan against a loop",
     "passing the state",
     "direction",
-    "tuned scan",
 ]
 
 
 @pytest.mark.parametrize("name", CELLS)
 def test_every_built_in_cell_passes(name):
-    linear = name in ("mingru", "minlstm", "lru", "rg-lru")
-    assert check_cell(name) == CHECKS + ["parallel scan"] * linear
+    engines = ["tuned scan"] if name == "lru" else ["kernel scan", "tuned scan"]
+    if name in ("mingru", "minlstm", "lru", "rg-lru"):
+        engines.append("parallel scan")
+    assert check_cell(name) == CHECKS + engines
 
 
 class Small(Cell):

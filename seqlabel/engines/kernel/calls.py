@@ -151,7 +151,7 @@ class Kernels:
                 self.program, self.target.lanes, axes, {name: len(shape) for name, shape in results.items()}
             )
             product = jit.load(matmul.source(self.target), matmul.NAME, self.target)
-            self._names[key] = ffi.register(emit(kernel), self.target, **{matmul.NAME: product})
+            self._names[key] = ffi.register(emit(kernel), self.target, imports={matmul.NAME: product})
         shapes = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in results.values()]
         aliases, extra = ({}, []) if into is None else ({len(arguments): 0}, [into])
         function = jax.ffi.ffi_call(

@@ -69,13 +69,15 @@ class Handler(Emitter):
         return str(self.module)
 
 
-def register(source: str, target: jit.Target, platform: str = "cpu", **imports: int) -> str:
+def register(
+    source: str, target: jit.Target, platform: str = "cpu", imports: dict[str, int] | None = None
+) -> str:
     """Compile a finished handler, and return the name to call it by. `imports` are functions' addresses.
 
     The name depends on the code alone, so a program from JAX's compilation cache finds the handler of a new
     process, and never another one.
     """
     name = "seqlabel_" + hashlib.sha256(f"{target}{source}".encode()).hexdigest()[:24]
-    address = jit.load(source, "handler", target, **imports)
+    address = jit.load(source, "handler", target, imports)
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(ctypes.CFUNCTYPE(None)(address)), platform=platform)
     return name

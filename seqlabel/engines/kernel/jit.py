@@ -75,13 +75,13 @@ def assembly(source: str, target: Target) -> str:
         return _machine(target).emit_assembly(_optimized(source, target))
 
 
-def load(source: str, function: str, target: Target, **imports: int) -> int:
+def load(source: str, function: str, target: Target, imports: dict[str, int] | None = None) -> int:
     """The address of a module's `function`. The module may call `imports` and the C library."""
     with _lock:
         if (source, target) not in _libraries:
             library = llvm.JITLibraryBuilder().add_current_process().export_symbol(function)
             library.add_object_img(_machine(target).emit_object(_optimized(source, target)))
-            for name, address in imports.items():
+            for name, address in (imports or {}).items():
                 library.import_symbol(name, address)
             _libraries[source, target] = library.link(_linker(), f"seqlabel{len(_libraries)}")
         return _libraries[source, target][function]

@@ -6,7 +6,7 @@ direction is backward. So the texts that have not ended are the first rows of a 
     texts        [2, batch]  their places in the batch, longest first, and their lengths
     reverse      [1]         1 for the backward direction, which has the second half of `outputs`
     x            [time, batch, width], or [words, width] with `ids`
-    tape         [blocks, slots, rows, width]  step s has slot s modulo slots: two are enough without a gradient
+    tape         [blocks, slots, rows, width]  step s has slot s modulo slots: two serve without a gradient
     checkpoints  [chunks, batch, state]        the state before every `CHUNK` steps, for as many as there are
 
 Every size but the widths is read from the buffers when the kernel runs.
@@ -141,7 +141,7 @@ class Block:
         return Integer(self.code, count.get())
 
     def position(self, step: Integer, row: Integer) -> Integer:
-        """The index into [time, batch]. A step before or after the text, as in a prefetch, stays within it."""
+        """The index into [time, batch]. A step outside the text, as in a prefetch, is moved into it."""
         last = self.length(row) - 1
         step = step.at_most(last).at_least(0)
         time = self.code.choose(self.kernel.reverse.compare("==", 1), last - step, step)

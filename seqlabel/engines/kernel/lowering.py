@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-from jax.extend.core import JaxprEqn
 
 from seqlabel.engines.kernel.program import ELEMENTWISE, Graph, Node, UnsupportedError
 
+Equation = Any  # a JaxprEqn, whose variables have no shape or dtype in the eyes of a type checker
 Rule = Callable[..., Node]
 
 # The same on truth values as on the numbers 0 and 1.
@@ -17,7 +17,7 @@ LOGICAL = {"and": "min", "or": "max", "xor": "ne"}
 EXACT = {"select_n", "eq", "ne", "lt", "le", "gt", "ge", "max", "min", "copy", "stop_gradient"}
 
 
-def elementwise_rule(graph: Graph, equation: JaxprEqn) -> Rule | None:
+def elementwise_rule(graph: Graph, equation: Equation) -> Rule | None:
     """What the equation does to nodes, if it is element-wise."""
     name = equation.primitive.name
     types = [atom.aval.dtype for atom in equation.invars]

@@ -2,7 +2,7 @@
 
 A tile of C stays in registers while one row of B after another is loaded, and multiplied by numbers broadcast
 from A. The tiles go down a panel of C's columns, so that the same columns of B stay in the first-level cache.
-Each element of C is summed in the same order wherever it lies, so a text's result is independent of its batch.
+Each element of C is summed in the same order wherever it lies, so a text's result doesn't depend on its row.
 """
 
 import functools
@@ -71,7 +71,11 @@ def source(target: jit.Target) -> str:
     # A panel of one vector has too few sums to keep the multipliers busy, so 4 vectors are split as 2 + 2.
     left_over = columns % PANEL
     wide = (columns - code.choose(left_over.compare("==", 1), PANEL + 1, left_over)).at_least(0)
-    panels = [(0, wide, PANEL), (wide, columns - 1, 2), (0, code.choose(columns.compare("==", 1), 1, 0), 1)]
+    panels: list[tuple[Index, Index, int]] = [
+        (0, wide, PANEL),
+        (wide, columns - 1, 2),
+        (0, code.choose(columns.compare("==", 1), 1, 0), 1),
+    ]
     with code.loop(0, depth, DEPTH) as first:
         count, adding = (depth - first).at_most(DEPTH), (add + first).compare(">", 0)
         for start, stop, width in panels:

@@ -1,7 +1,7 @@
 """Orders a step's program into loops over units and matrix products, and gives each value a place in memory.
 
-A place is an offset into one text's record in some memory. Each input and result of the program is a memory of
-the same name, and there are three more:
+A place is an offset into one text's record in some memory. Each input and result of the program is a memory
+of the same name, and there are three more:
 
     tape      what the forward pass leaves for the backward pass. A record begins with the state.
     scratch   what one stage of a step leaves for a later one
@@ -128,7 +128,7 @@ def backward_schedule(
 
 
 class _Scheduler:
-    """Does everything as early as it can. A product or a reduction ends a level, as it needs whole vectors."""
+    """Does everything as early as it can. A product or a reduction ends a level, as it needs all units."""
 
     def __init__(
         self,

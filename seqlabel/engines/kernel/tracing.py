@@ -13,10 +13,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, Literal
 from jaxtyping import Array
 
-from seqlabel.engines.kernel.lowering import elementwise_rule
+from seqlabel.engines.kernel.lowering import Equation, elementwise_rule
 from seqlabel.engines.kernel.program import (
     REDUCTIONS,
     Deferred,
@@ -73,7 +73,7 @@ def _grouped(array: Any, *groups: Sequence[int]) -> Any:
     return array.transpose([axis for group in groups for axis in group]).reshape(sizes)
 
 
-def _moves_rows(equation: JaxprEqn) -> bool:
+def _moves_rows(equation: Equation) -> bool:
     """Whether a rearrangement that keeps the batch axis puts elements into other rows."""
     before, after, name = (
         equation.invars[0].aval.shape,
@@ -101,7 +101,7 @@ class _Tracer:
             return np.zeros(shape, np.int64)
         return self.graph.units(self.graph.node(op, math.prod(shape), operands, detail)).reshape(shape)
 
-    def call(self, jaxpr: Jaxpr | ClosedJaxpr, arguments: Sequence[Value]) -> list[Value]:
+    def call(self, jaxpr: Any, arguments: Sequence[Value]) -> list[Value]:
         constants = getattr(jaxpr, "consts", ())
         jaxpr = jaxpr.jaxpr if isinstance(jaxpr, ClosedJaxpr) else jaxpr
         values: dict[Any, Value] = dict(zip(jaxpr.invars, arguments, strict=True))
@@ -116,7 +116,7 @@ class _Tracer:
             values.update(zip(equation.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
 
-    def equation(self, equation: JaxprEqn, operands: list[Any]) -> Sequence[Value]:
+    def equation(self, equation: Equation, operands: list[Any]) -> Sequence[Value]:
         name, parameters = equation.primitive.name, equation.params
         if name in CALLS:
             return self.call(parameters.get("jaxpr") or parameters["call_jaxpr"], operands)
@@ -142,7 +142,7 @@ class _Tracer:
         result = REARRANGEMENTS[name](*arrays, **parameters)
         return result if equation.primitive.multiple_results else [result]
 
-    def defer(self, equation: JaxprEqn, operands: list[Deferred]) -> list[Deferred]:
+    def defer(self, equation: Equation, operands: list[Deferred]) -> list[Deferred]:
         primitive, fill = equation.primitive, None
         if primitive.name in ("broadcast_in_dim", "convert_element_type") and operands[0].fill is not None:
             dtype = equation.outvars[0].aval.dtype
@@ -186,12 +186,12 @@ class _Tracer:
         self.totals.append(Total(left, right, Deferred()))
         return self.totals[-1].value
 
-    def sum_over_batch(self, equation: JaxprEqn, array: Units) -> Deferred:
+    def sum_over_batch(self, equation: Equation, array: Units) -> Deferred:
         shape, axes = array.shape, equation.params["axes"]
         total = self.total((self.graph.constant(1),), self.graph.row(array))
         return Deferred(lambda total: total.reshape(shape).sum(axes), (total,))
 
-    def dot(self, equation: JaxprEqn, left: Value, right: Value) -> Value:
+    def dot(self, equation: Equation, left: Value, right: Value) -> Value:
         """Both sides are seen as [group, free, contracted], where a group is such as one head."""
         result, sides = equation.outvars[0].aval, []
         if result.dtype != jnp.float32:

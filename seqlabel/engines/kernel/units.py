@@ -37,7 +37,7 @@ class UnitGraph(Graph):
         return node.index * NODE + np.arange(node.width if count is None else count) % node.width
 
     def runs(self, *arrays: Units) -> Iterator[tuple[Row, int]]:
-        """Cut arrays of one size into stretches in which each is one node. Yields the nodes and the length."""
+        """Cut arrays of one size into stretches in which each is one node. Yields those and the length."""
         flat = np.stack([array.ravel() for array in arrays])
         steps, start = np.diff(flat), 0
         for _ in range(MAX_RUNS + 1):
