@@ -125,7 +125,9 @@ class _Tracer:
         batch_axes = {variable.aval.shape.count(BATCH) for variable in equation.outvars}
         if batch_axes == {0} and all(isinstance(operand, Deferred) for operand in operands):
             return self.defer(equation, operands)
-        if name == "dot_general" and batch_axes <= {0, 1}:
+        if max(batch_axes) > 1:
+            raise UnsupportedError(MIXES_ROWS)
+        if name == "dot_general":
             return [self.dot(equation, *operands)]
         if name == "reduce_sum" and batch_axes == {0}:
             return [self.sum_over_batch(equation, *operands)]
