@@ -70,7 +70,7 @@ def one_against_rest(folder: Path) -> float:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import MultiLabelBinarizer
 
-    from seqlabel.analysis.calibration import tune_thresholds
+    from seqlabel.objectives.calibration import tune_thresholds
 
     def part(name: str) -> tuple[list[str], list[list[str]]]:
         with (folder / f"{name}.tsv").open(encoding="utf-8", newline="") as file:

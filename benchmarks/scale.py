@@ -18,9 +18,9 @@ WORDS, LINES_AT_A_TIME = 1_000_000, 20_000
 UNTIL_THE_FIRST_STEPS = """
 import os
 from seqlabel.cli.main import main
-from seqlabel.training.trainer import Trainer
+from seqlabel.training.progress import Progress
 
-Trainer.check_finite = lambda trainer: os._exit(int(trainer.state.steps) == 0)
+Progress.add = lambda _, metrics: os._exit(int(metrics["rows"].sum()) == 0)
 main()
 """
 

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from experiments.recipes import RECIPES
-from seqlabel.api import Request
-from seqlabel.config.settings import Settings
+from seqlabel.request import Request, new_manifest
 from seqlabel.text.tokenizer import fit_tokenizer
-from seqlabel.training.splits import make_folds, with_test_part
+from seqlabel.training.devices import Devices
+from seqlabel.training.splits import split
 
 
 def encoded_folds(recipe: str, data_folder: Path) -> Iterator[dict[str, Any]]:
     """For each fold, the arrays that benchmarks/keras_tutorials.py describes."""
     source, changes = RECIPES[recipe].on(data_folder)
     request = Request.of(RECIPES[recipe].path, {"train": source}, changes)
-    settings = Settings.of(request.given)
-    parts = with_test_part(request.read(), settings)
-    for fold in make_folds(parts, settings.training):
+    settings, whole = request.provisional, request.read()
+    parts, folds = split(whole, settings, new_manifest({}, whole, {}, Devices(request.cluster)))
+    for fold in folds:
         tokenizer, train, vectors = fit_tokenizer(settings.text, fold.train.chunks)
         arrays: dict[str, Any] = {"vocabulary": tokenizer.size}
         if vectors:

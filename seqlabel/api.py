@@ -1,6 +1,8 @@
 """The Python interface. Keyword arguments have the names of the flags."""
 
 import contextlib
+import dataclasses
+import hashlib
 import logging
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from seqlabel.cells.base import Cell
 from seqlabel.cells.registry import is_users
-from seqlabel.cells.spec import join_options, split_options
+from seqlabel.cells.spec import CellSpec, join_options, split_options
 from seqlabel.config.fields import convert, flag
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
@@ -17,9 +19,11 @@ from seqlabel.errors import InputError
 from seqlabel.inference.classifier import Classifier, stored_settings
 from seqlabel.model_spec import engine_name
 from seqlabel.notices import notices
+from seqlabel.objectives import objective_of
 from seqlabel.request import (
     Request,
     Source,
+    new_manifest,
     parts_in_memory,
     read_parts,
     refuse_reading_settings,
@@ -27,12 +31,14 @@ from seqlabel.request import (
 )
 from seqlabel.runs import locking
 from seqlabel.runs.folder import RunFolder
-from seqlabel.runs.manifest import RunManifest, versions
+from seqlabel.runs.manifest import RunManifest
 from seqlabel.runs.sources import absolute, sources_to_resume
 from seqlabel.training.cluster import failing_together
+from seqlabel.training.custom import Custom
 from seqlabel.training.devices import Devices
-from seqlabel.training.session import Session
-from seqlabel.training.splits import Splits, check_trainable, fingerprints_of, size_of
+from seqlabel.training.fitting import TrainingSpec
+from seqlabel.training.run import run_training
+from seqlabel.training.splits import Splits
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +56,9 @@ def train(
 ) -> Classifier:
     """Train on a file, folder or named source, or by a .toml recipe, as `seqlabel train` does."""
     with notices(verbose):
-        request = Request.of(source, {"train": data, "validation": validation, "test": test}, settings)
-        return _train(request, None, out, overwrite)
+        custom, settings = Custom.take_from(settings)
+        named = {"train": data, "validation": validation, "test": test}
+        return _train(Request.of(source, named, settings | custom.settings), custom, None, out, overwrite)
 
 
 def fit(
@@ -67,14 +74,16 @@ def fit(
 ) -> Classifier:
     """Train on texts and labels, or on a `Corpus`. `validation` and `test` are such a pair, or a `Corpus`.
 
-    With `out`, the run is saved there as it goes, and can be resumed.
+    With `out`, the run is saved there as it goes, and can be resumed. Beside the settings, it takes
+    `sample_weight`, a `loss` function, and an Optax transformation as `optimizer`.
     """
     with notices(verbose):
         refuse_reading_settings(texts, settings)
-        request = Request.of(None, {}, settings)
+        custom, settings = Custom.take_from(settings)
+        request = Request.of(None, {}, settings | custom.settings)
         labels = list(labels) if hasattr(labels, "__next__") else labels
-        parts = parts_in_memory(texts, labels, validation, test, Settings.of(request.given).reading)
-        return _train(request, parts, out, overwrite, _label_values(labels, parts["train"]))
+        parts = parts_in_memory(texts, labels, validation, test, request.provisional.reading)
+        return _train(request, custom, parts, out, overwrite, labels)
 
 
 def resume(
@@ -87,65 +96,88 @@ def resume(
     test: Any = None,
     cell: str | type[Cell] | None = None,
     verbose: bool = True,
-    **cluster: Any,
+    **keywords: Any,
 ) -> Classifier:
     """Go on with an unfinished run. Name its sources again if they moved; pass again what `fit` was given."""
     if (texts is None and labels is not None) or (texts is not None and data is not None):
         raise InputError("Give the texts with their labels, or their source as data=, or neither.")
+    custom, cluster = Custom.take_from(keywords)
     folder, devices = RunFolder(run), Devices(ClusterSettings(**convert(cluster, ClusterSettings)))
     with (
         notices(verbose),
         failing_together(),
         locking.reopened(folder) if devices.is_writer else contextlib.nullcontext(),
     ):
-        devices.agree([0])  # the others wait until the writer has the folder
+        devices.barrier()  # the others wait until the writer has the folder
         current = locking.current(folder)
-        record = current.read_record()
-        settings, kind = stored_settings(current, record, cell)
+        manifest = current.read_record()
+        settings, kind = stored_settings(current, manifest, cell)
         if isinstance(cell, str) and is_users(cell):  # the run lacks its folder, which resuming again needs
-            record.settings["cell"] = join_options(split_options(cell)[0], dict(kind.options))
-        if current is folder and folder.read_results() is not None:
-            log.info(f"{run} has already finished.")
-            return Classifier.load(run, cell)
+            manifest.settings["cell"] = join_options(split_options(cell)[0], dict(kind.options))
+        has_finished = current is folder and folder.read_results() is not None
+        moved, parts = {"train": data, "validation": validation, "test": test}, {}
         if texts is not None:
             parts = parts_in_memory(texts, labels, validation, test, settings.reading)
-        else:
-            moved = {"train": data, "validation": validation, "test": test}
-            parts = read_parts(sources_to_resume(run, record, moved), settings.reading)
-        _check_unchanged(run, record, parts)
-        return Session(record, kind, devices, folder, started=True).train(parts)
+        elif not has_finished or any(source is not None for source in moved.values()):
+            parts = read_parts(sources_to_resume(run, manifest, moved), settings.reading)
+        if parts:
+            custom, parts["train"] = custom.without_weightless_rows(parts["train"])
+        if has_finished:
+            _check_trained_on(run, manifest, parts)
+            log.info(f"{run} has already finished.")
+            return Classifier.load(run, cell)
+        _check_unchanged(run, manifest, parts, custom)
+        settings = _with_usable_scan(settings, kind)
+        spec = TrainingSpec(settings, kind, objective_of(manifest), manifest.classes, devices, custom)
+        return run_training(spec, manifest, parts, folder, is_resumed=True)
 
 
 def _train(
     request: Request,
+    custom: Custom,
     parts: Splits | None,
     out: Source | None,
-    overwrite: bool = False,
-    label_values: tuple[Any, ...] | None = None,
+    overwrite: bool,
+    labels: Any = None,
 ) -> Classifier:
-    """Train as requested, on `parts` or else on the request's sources."""
+    """Train as requested, on `parts` or else on the request's sources. `labels` are those that `fit` got."""
     run = None if out is None else RunFolder(out)
     devices = Devices(request.cluster)
-    if run is None and Settings.of(request.given).training.tensorboard:
+    if run is None and request.provisional.training.tensorboard:
         raise InputError("tensorboard writes into the run folder. Give one with out=.")
     with (
         failing_together(),
         locking.claimed(run, overwrite) if run and devices.is_writer else contextlib.nullcontext(),
     ):
-        parts = parts or request.read()
-        check_trainable(parts["train"])
-        settings = Settings.of({**request.given, **shared_headings(parts)}, size_of(parts["train"]))
-        _warn_of_idle_splits(request, settings, parts)
-        record = RunManifest(
-            settings=settings.flat(),
-            classes=parts["train"].classes,
-            label_values=label_values,
-            multi_label=parts["train"].multi_label,
-            sources={part: absolute(source) for part, source in request.sources.items()},
-            fingerprints=fingerprints_of(parts),
-            environment=versions() | devices.describe() | {"scan": engine_name(settings.model, request.cell)},
+        parts = dict(parts or request.read())
+        values = _label_values(labels, parts["train"])
+        custom, parts["train"] = custom.without_weightless_rows(parts["train"])
+        settings = dataclasses.replace(request, given={**request.given, **shared_headings(parts)}).resolve(
+            parts
         )
-        return Session(record, request.cell, devices, run, started=False).train(parts)
+        _warn_of_idle_splits(request, settings, parts)
+        manifest = new_manifest(
+            settings.flat(),
+            parts,
+            {part: absolute(source) for part, source in request.sources.items()},
+            devices,
+            label_values=tuple(values[name] for name in parts["train"].classes) if values else None,
+            given_in_python=custom.names,
+        )
+        manifest.fingerprints |= _weights_fingerprint(custom)
+        manifest.environment["scan"] = engine_name(settings.model, request.cell)
+        spec = TrainingSpec(settings, request.cell, objective_of(manifest), manifest.classes, devices, custom)
+        return run_training(spec, manifest, parts, run)
+
+
+def _with_usable_scan(settings: Settings, cell: CellSpec) -> Settings:
+    """A training may go on on a platform that lacks the scan it began with."""
+    try:
+        engine_name(settings.model, cell)
+    except InputError:
+        log.warning(f"--scan {settings.model.scan} can't run here, so the training goes on with auto.")
+        return dataclasses.replace(settings, model=dataclasses.replace(settings.model, scan="auto"))
+    return settings
 
 
 def _warn_of_idle_splits(request: Request, settings: Settings, parts: Splits) -> None:
@@ -155,17 +187,40 @@ def _warn_of_idle_splits(request: Request, settings: Settings, parts: Splits) ->
             log.warning(f"There is a validation part, so {flag(name)} is not used.")
 
 
-def _check_unchanged(run: Source, record: RunManifest, parts: Splits) -> None:
-    fingerprints = fingerprints_of(parts)
-    for part in sorted(fingerprints.keys() | record.fingerprints.keys()):
-        if fingerprints.get(part) != record.fingerprints.get(part):
+def _check_unchanged(run: Source, manifest: RunManifest, parts: Splits, custom: Custom) -> None:
+    for name in sorted(set(custom.names) ^ set(manifest.given_in_python)):
+        if name in custom.names:
+            raise InputError(f"{run} began without your own {name}. Leave it out, or train anew.")
+        raise InputError(
+            f"{run} began with your own {name}. Pass it again: seqlabel.resume(..., {name}=...)."
+        )
+    fingerprints = {part: corpus.fingerprint() for part, corpus in parts.items()} | _weights_fingerprint(
+        custom
+    )
+    for part in sorted(fingerprints.keys() | manifest.fingerprints.keys()):
+        if fingerprints.get(part) != manifest.fingerprints.get(part):
+            argument = {"train": "--data", "sample_weight": "sample_weight="}.get(part, f"--{part}")
             raise InputError(
-                f"The {part} data has changed since {run} began. Give the original with "
-                f"--{part.replace('train', 'data')}, or train anew into another folder."
+                f"The {part} data has changed since {run} began. Give the original with {argument}, "
+                "or train anew into another folder."
             )
 
 
-def _label_values(labels: Any, corpus: Corpus) -> tuple[Any, ...] | None:
+def _check_trained_on(run: Source, manifest: RunManifest, parts: Splits) -> None:
+    for part, corpus in parts.items():
+        if corpus.fingerprint() != manifest.fingerprints.get(part):
+            raise InputError(
+                f"{run} has already finished, and this is not its {part} data. Resuming only completes a "
+                "training: to learn from other data, run `seqlabel train` with another --out."
+            )
+
+
+def _weights_fingerprint(custom: Custom) -> dict[str, str]:
+    weights = custom.sample_weight
+    return {} if weights is None else {"sample_weight": hashlib.sha256(weights.tobytes()).hexdigest()}
+
+
+def _label_values(labels: Any, corpus: Corpus) -> dict[str, Any] | None:
     """If the labels were numbers, the number for each class, so that predictions are numbers too."""
     values: set[Any] = set()
     for row in () if labels is None else labels:
@@ -174,7 +229,7 @@ def _label_values(labels: Any, corpus: Corpus) -> tuple[Any, ...] | None:
         return None
     numbers = {class_name(value): np.asarray(value).item() for value in values}
     if numbers.keys() == set(corpus.classes):
-        return tuple(numbers[name] for name in corpus.classes)
+        return numbers
     # A threshold or a map made the classes, and they may be whole numbers too.
     are_whole = all(name.isdecimal() and name == str(int(name)) for name in corpus.classes)
-    return tuple(map(int, corpus.classes)) if values and are_whole else None
+    return {name: int(name) for name in corpus.classes} if values and are_whole else None

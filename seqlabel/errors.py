@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -49,3 +50,9 @@ def as_path(value: Any, what: str) -> Path:
 
 def listing(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(map(repr, names[:most])) + ", ..." * (len(names) > most)
+
+
+def reason(error: Exception) -> str:
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):  # TensorStore's, after a long preamble
+        return os.strerror(int(code[1]))
+    return getattr(error, "strerror", None) or (str(error).strip() or repr(error)).splitlines()[0][:300]

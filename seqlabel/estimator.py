@@ -25,12 +25,12 @@ class Estimator(ClassifierMixin, BaseEstimator):
         self._settings = self._settings | settings
         return self
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         y = column_or_1d(y)
         check_classification_targets(y)
-        self.classes_ = np.unique(y)
         settings: dict[str, Any] = {"verbose": False, "report": False} | self._settings
-        self.model_ = api.fit(X, y, **settings)
+        self.model_ = api.fit(X, y, sample_weight=sample_weight, **settings)
+        self.classes_ = np.unique(y if sample_weight is None else y[np.asarray(sample_weight) > 0])
         if len(self.model_.classes) != len(self.classes_):
             raise InputError("Some labels differ only in their spelling. Make them equal before fitting.")
         return self

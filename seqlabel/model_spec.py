@@ -13,6 +13,7 @@ from seqlabel.cells.spec import CellSpec
 from seqlabel.config.model import ModelSettings
 from seqlabel.engines.select import describe_choice
 from seqlabel.nn.bag import BagNetwork, Features
+from seqlabel.nn.compiling import Compiled
 from seqlabel.nn.dropout import InputDropout
 from seqlabel.nn.embedding import Embedding
 from seqlabel.nn.model import Head, Network
@@ -52,9 +53,8 @@ class ModelSpec:
         pooling = Pooling(model.pooling, model.convolution or encoder.width, rngs)
         return Network(embedding, encoder, convolution, pooling, head(pooling.width))
 
-    @functools.partial(jax.jit, static_argnums=0)
     def initial_weights(self, key: PRNGKeyArray) -> Weights:
-        return _flatten(nnx.state(self.create(key)))
+        return _initial_weights(self, key)
 
     def assemble(self, weights: Weights) -> Network:
         structure, state = _outline(self)
@@ -92,7 +92,12 @@ def _encoder(settings: ModelSettings, cell: CellSpec, rngs: nnx.Rngs) -> RNN:
     return RNN(cell, settings.embedding, **arguments, rngs=rngs)
 
 
-@functools.cache
+@functools.partial(Compiled, static=1, options={})  # with options, it could not be called inside a `jit`
+def _initial_weights(spec: ModelSpec, key: PRNGKeyArray) -> Weights:
+    return _flatten(nnx.state(spec.create(key)))
+
+
+@functools.lru_cache(maxsize=64)
 def _outline(spec: ModelSpec) -> tuple[nnx.GraphDef[Network], nnx.State]:
     return nnx.split(nnx.eval_shape(lambda: spec.create(jax.random.key(0))))
 

@@ -19,8 +19,10 @@ from seqlabel.data.corpus import Corpus, as_corpus
 from seqlabel.errors import InputError
 from seqlabel.inference.scoring import check_groups
 from seqlabel.model_spec import engine_name
+from seqlabel.runs.manifest import RunManifest, versions
 from seqlabel.training.cluster import join
-from seqlabel.training.splits import Splits
+from seqlabel.training.devices import Devices
+from seqlabel.training.splits import Splits, check_trainable, size_of
 
 Source = str | Path
 
@@ -30,6 +32,7 @@ class Request:
     """What was asked for, checked as far as it can be without the data."""
 
     given: dict[str, Any]
+    provisional: Settings  # before the preset has seen the data
     cell: CellSpec
     cluster: ClusterSettings
     sources: dict[str, str]
@@ -47,8 +50,7 @@ class Request:
             flags["cell"] = cell_name(flags["cell"])
         recipe, named = _recipe_and_sources(source, parts)
         is_task = tasks.is_task(named.get("train"))
-        given = override(tasks.RECIPE | recipe if is_task else recipe, flags)
-        settings = Settings.of(given)
+        given, settings = override(tasks.RECIPE | recipe if is_task else recipe, flags)
         if is_task:
             tasks.check_uncut(named["train"], settings.text.max_length)
         model = settings.model
@@ -57,12 +59,31 @@ class Request:
         engine_name(model, cell)  # refuses a scan that this cell can't have
         if "cell" in given:
             given["cell"] = cell_name(model.cell)
-        return Request(given, cell, cluster, named)
+        return Request(given, settings, cell, cluster, named)
 
     def read(self) -> dict[str, Corpus]:
         if "train" not in self.sources:
             raise InputError("The recipe names no data. Give it with --data.")
-        return read_parts(self.sources, Settings.of(self.given).reading)
+        return read_parts(self.sources, self.provisional.reading)
+
+    def resolve(self, parts: Splits) -> Settings:
+        """The final settings, with the preset's values for this data."""
+        check_trainable(parts["train"])
+        return Settings.of(self.given, size_of(parts["train"]))
+
+
+def new_manifest(
+    settings: dict[str, Any], parts: Splits, sources: dict[str, str], devices: Devices, **rest: Any
+) -> RunManifest:
+    return RunManifest(
+        settings=settings,
+        classes=parts["train"].classes,
+        multi_label=parts["train"].multi_label,
+        sources=sources,
+        fingerprints={part: corpus.fingerprint() for part, corpus in parts.items()},
+        environment=versions() | devices.describe(),
+        **rest,
+    )
 
 
 def read_parts(named: Mapping[str, str], reading: ReadingSettings) -> dict[str, Corpus]:

@@ -10,16 +10,22 @@ import numpy as np
 import seqlabel
 from benchmarks.shapes import Shape
 from benchmarks.systems.peer import Batch
+from seqlabel.batching.plans import TextPacker
 from seqlabel.cells.registry import find_cell
-from seqlabel.config.settings import Settings
-from seqlabel.config.training import ClusterSettings
+from seqlabel.config.fields import fill, names
+from seqlabel.config.model import ModelSettings
+from seqlabel.config.presets import PLAIN
+from seqlabel.config.training import ClusterSettings, StepSettings, TrainingSettings
 from seqlabel.model_spec import ModelSpec
 from seqlabel.nn.compiling import random_key
+from seqlabel.objectives import Binary
 from seqlabel.text.encoded import Encoded
 from seqlabel.training.devices import Devices
 from seqlabel.training.loader import BatchLoader
+from seqlabel.training.optimizer import make_optimizer
+from seqlabel.training.progress import Progress
 from seqlabel.training.step import Step
-from seqlabel.training.trainer import Trainer, is_sparse
+from seqlabel.training.trainer import Trainer
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 SAME_NAME = "embedding cell hidden layers bidirectional pooling head optimizer precision clip dropout"
@@ -39,16 +45,14 @@ def settings_of(shape: Shape) -> dict[str, Any]:
 
 class System:
     def __init__(self, shape: Shape, device: str, words: Sequence[str] = (), **changes: Any) -> None:
-        self.settings, self.devices = (
-            Settings.of(settings_of(shape) | changes),
-            Devices(ClusterSettings(devices=1 if device == "gpu" else None)),
-        )
-        self.feed: BatchLoader | None = None
+        self.devices = Devices(ClusterSettings(devices=1 if device == "gpu" else None))
+        self.loader: BatchLoader | None = None
         if words:  # a few steps on texts that hold every word give a whole classifier of the right size
             from seqlabel.config.settings import read_recipe
+            from seqlabel.config.text import TextSettings
 
             rules = read_recipe(EXPERIMENTS / f"{shape.name}.toml")[0]
-            rules = {name: value for name, value in rules.items() if name in vars(self.settings.text)}
+            rules = {name: value for name, value in rules.items() if name in names(TextSettings)}
             texts = [" ".join(part) for part in np.array_split(np.array(words), 500)]
             labels, options = (
                 np.arange(len(texts)) % 2,
@@ -58,9 +62,14 @@ class System:
                 texts, labels, validation=(texts[:2], labels[:2]), verbose=False, **options
             )
             return
-        spec = ModelSpec(self.settings.model, find_cell(self.settings.model.cell), shape.vocabulary, 1)
-        step = Step(spec, self.settings.step, total_steps=1)
-        self.trainer = Trainer(step, spec.initial_weights(random_key(0)), 0, self.devices)
+        values = PLAIN | settings_of(shape) | changes  # `Settings.of` would need msgspec
+        model, step, self.training = (
+            fill(kind, values) for kind in (ModelSettings, StepSettings, TrainingSettings)
+        )
+        spec = ModelSpec(model, find_cell(model.cell), shape.vocabulary, 1)
+        plain = Step(spec, Binary(2, step.label_smoothing), make_optimizer(step, total_steps=1))
+        self.trainer = Trainer(plain, step, self.devices)
+        self.state = self.trainer.start(spec.initial_weights(random_key(0)), seed=0)
 
     def train(self, batches: list[Batch]) -> float:
         ids, lengths, labels = map(np.concatenate, zip(*batches, strict=True))
@@ -68,13 +77,17 @@ class System:
         return self.epoch(ragged, np.cumsum([0, *lengths]), labels)
 
     def epoch(self, ids: np.ndarray, offsets: np.ndarray, labels: np.ndarray) -> float:
-        if self.feed is None:  # it settles the shapes to compile, and makes its batches anew in each epoch
-            texts, sparse = Encoded(ids, offsets, np.diff(offsets)), is_sparse(self.trainer.step)
-            self.feed = BatchLoader(texts, labels, np.ones(2), self.settings.training, self.devices, sparse)
-        for stack, _ in self.feed.epoch(1):
-            self.trainer.check_finite()
-            self.trainer.learn(stack)
-        return self.trainer.take_totals()["loss"]
+        if self.loader is None:  # it settles the shapes to compile, and makes its batches anew in each epoch
+            texts = Encoded(ids, offsets, np.diff(offsets))
+            packer = TextPacker(
+                texts, self.training.batch_size, len(self.devices.all), self.trainer.is_sparse
+            )
+            self.loader = BatchLoader(packer, labels, self.training, self.devices)
+        progress = Progress(Binary.metric_names)
+        for batch in self.loader.epoch(1):
+            self.state, metrics = self.trainer.step(self.state, batch)
+            progress.add(metrics)
+        return progress.means()["loss"]
 
     def classify(self, texts: list[str]) -> np.ndarray:
         return self.model.predict_proba(texts)[:, 1]

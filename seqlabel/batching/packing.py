@@ -1,10 +1,11 @@
-"""Some texts as the padded arrays of one batch. XLA compiles for each shape, so shapes are few and fixed."""
+"""Sequences as the padded arrays of one batch. XLA compiles for each shape, so shapes are few and fixed."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
 
+import jax
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int, PyTree
 
 from seqlabel.errors import InputError
 from seqlabel.nn.arrays import Tokens
@@ -20,10 +21,44 @@ class Shape(NamedTuple):
     table_rows: int = 0  # the distinct embedding rows, where they are counted
 
 
+class SparseTokens(NamedTuple):
+    """The inputs of a sparse step."""
+
+    tokens: Tokens  # whose words point into `table_rows`, and not into the table
+    table_rows: Rows  # padded with the padding's row, whose gradient is zero
+
+
 class Packed(NamedTuple):
-    rows: Rows  # the texts; the rest of the batch is filler of length 0
+    rows: Rows  # the sequences; the rest of the batch is padding of length 0
+    inputs: PyTree
+    mask: Bool[np.ndarray, "time batch"]
+
+    @property
+    def shapes(self) -> Hashable:
+        return tuple(array.shape for array in jax.tree.leaves(self.inputs))
+
+
+class Packer(Protocol):
+    """Sequences of any kind, as a training reads them."""
+
+    @property
+    def lengths(self) -> Int[np.ndarray, " sequences"]: ...
+
+    def pack(self, rows: Rows) -> Iterable[Packed]:
+        """These sequences as one batch or, if they don't fit, several. Its size divides among the devices."""
+
+
+class Gathered(NamedTuple):
+    """Some texts in arrays of just the size they need."""
+
     tokens: Tokens
-    table_rows: Rows | None  # if present, `tokens.words` points into this and not into the table
+    mask: Bool[np.ndarray, "time batch"]
+    table_rows: Rows  # empty, unless they are counted
+
+    @property
+    def shape(self) -> Shape:
+        time, batch = self.mask.shape
+        return Shape(time, batch, len(self.tokens.words), len(self.table_rows))
 
 
 def round_up(number: float, multiple: int) -> int:
@@ -37,45 +72,44 @@ def check_ids(texts: Encoded, vocabulary: int) -> None:
         raise InputError(f"Token ids must be from 0 to {vocabulary - 1}, not {ids.min()} to {ids.max()}.")
 
 
-def gather(texts: Encoded, rows: Rows, count_table_rows: bool) -> Packed:
-    """The texts in arrays of just the size they need."""
+def gather(texts: Encoded, rows: Rows, count_table_rows: bool) -> Gathered:
     lengths = texts.lengths[rows]
     positions = np.arange(lengths.max())[:, None]
-    real = positions < lengths
-    distinct, places = numbered(texts.ids[(texts.offsets[rows] + positions)[real]])
-    ids = np.zeros(real.shape, np.int32)
-    ids[real] = places + 1
+    mask = positions < lengths
+    distinct, places = numbered(texts.ids[(texts.offsets[rows] + positions)[mask]])
+    ids = np.zeros(mask.shape, np.int32)
+    ids[mask] = places + 1
     distinct = np.concatenate([[0], distinct])
     words = distinct[:, None] if texts.pieces is None else texts.pieces[distinct]
-    if not count_table_rows:
-        return Packed(rows, Tokens(words, ids, lengths), None)
-    table_rows, words = numbered(words)
-    return Packed(rows, Tokens(words, ids, lengths), table_rows)
-
-
-def shape_of(packed: Packed) -> Shape:
-    time, batch = packed.tokens.ids.shape
-    return Shape(
-        time, batch, len(packed.tokens.words), 0 if packed.table_rows is None else len(packed.table_rows)
-    )
+    table_rows, words = numbered(words) if count_table_rows else (np.empty(0, np.int32), words)
+    return Gathered(Tokens(words.astype(np.int32), ids), mask, table_rows.astype(np.int32))
 
 
 def pack(texts: Encoded, rows: Rows, shapes: Sequence[Shape]) -> Iterator[Packed]:
     """The texts in the first shape that holds them. Unusually many distinct words make two batches."""
     tight = gather(texts, rows, count_table_rows=shapes[0].table_rows > 0)
-    needed = shape_of(tight)
-    shape = next((s for s in shapes if all(a <= b for a, b in zip(needed, s, strict=True))), None)
+    shape = next((s for s in shapes if all(a <= b for a, b in zip(tight.shape, s, strict=True))), None)
     if shape is None:
         for half in np.array_split(rows, 2):
             yield from pack(texts, half, shapes)
         return
-    words, ids, lengths = tight.tokens
-    tokens = Tokens(pad(words, shape.words), pad(ids, shape.time, shape.batch), pad(lengths, shape.batch))
-    yield Packed(rows, tokens, None if tight.table_rows is None else pad(tight.table_rows, shape.table_rows))
+    tokens = Tokens(pad(tight.tokens.words, shape.words), pad(tight.tokens.ids, shape.time, shape.batch))
+    inputs = SparseTokens(tokens, pad(tight.table_rows, shape.table_rows)) if shape.table_rows else tokens
+    yield Packed(rows, inputs, pad(tight.mask, shape.time, shape.batch))
 
 
-def pad(array: np.ndarray | Array, *sizes: int, dtype: type = np.int32) -> np.ndarray:
+def pad(array: np.ndarray | Array, *sizes: int, dtype: type | None = None) -> np.ndarray:
     """`array` with zeros added until its first axes have these sizes."""
-    padded: np.ndarray = np.zeros((*sizes, *array.shape[len(sizes) :]), dtype)
+    padded: np.ndarray = np.zeros((*sizes, *array.shape[len(sizes) :]), dtype or array.dtype)
     padded[tuple(map(slice, array.shape))] = array
     return padded
+
+
+def per_position(inputs: PyTree) -> Array:
+    """The array [time, batch, ...] of some inputs: the ids of those that have a table, or else themselves."""
+    return getattr(inputs, "ids", inputs)
+
+
+def with_positions(inputs: PyTree, array: Array | None) -> PyTree:
+    """The inputs with another array in that place."""
+    return inputs._replace(ids=array) if hasattr(inputs, "ids") else array

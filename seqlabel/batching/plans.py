@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Int
 
-from seqlabel.batching.packing import Packed, Rows, Shape, gather, pack, round_up, shape_of
+from seqlabel.batching.packing import Packed, Rows, Shape, gather, pack, round_up
 from seqlabel.text.encoded import Encoded
 
 POOL = 32  # batches sorted together: more would pad less, but bring the same texts together each epoch
@@ -14,10 +14,11 @@ TIME_STEP = 8  # lengths of shapes are multiples of this
 MAX_TRAINING_SHAPES = 6
 WORTH_COMPILING = 100_000  # padded positions that a further shape must save in an epoch
 SAMPLED_BATCHES = 24  # of each shape, to learn how many distinct words to expect
-BLOCK_TEXTS, BLOCK_POSITIONS = 128, 2**15  # the most that prediction runs at once
+BLOCK_TEXTS, BLOCK_POSITIONS = 128, 2**15  # the most that prediction on a CPU runs at once
 # In a large batch to predict. They share a vocabulary, and so the work on each word. Where so many blocks
 # would hold the whole vocabulary, more of them cost no memory.
 BLOCKS, MORE_BLOCKS = 16, 64
+ACCELERATOR_BATCHES = (256, 1024, 4096)  # an accelerator runs a whole batch at once
 
 
 def shuffled_batches(lengths: Int[np.ndarray, " texts"], size: int, *seeds: int) -> list[Rows]:
@@ -29,18 +30,29 @@ def shuffled_batches(lengths: Int[np.ndarray, " texts"], size: int, *seeds: int)
     return [batches[i] for i in random.permutation(len(batches))]
 
 
+class TextPacker:
+    """Packs training texts. For sparse updates, a batch also lists its rows of the embedding table."""
+
+    def __init__(self, texts: Encoded, batch_size: int, devices: int, is_sparse: bool) -> None:
+        self.texts, self.lengths = texts, texts.lengths
+        self.shapes = training_shapes(texts, batch_size, devices, is_sparse)
+
+    def pack(self, rows: Rows) -> Iterator[Packed]:
+        return pack(self.texts, rows, self.shapes)
+
+
 def training_shapes(texts: Encoded, size: int, devices: int, count_table_rows: bool) -> list[Shape]:
     """Shapes, shortest first. They don't depend on the seed, so all seeds share their programs."""
     size = min(size, len(texts))
     batches = shuffled_batches(texts.lengths, size, 0)
     longest = np.array([round_up(texts.lengths[rows].max(), TIME_STEP) for rows in batches])
-    times = _ladder(longest, size)
+    times = _lengths_to_compile(longest, size)
     pieces = 1 if texts.pieces is None else texts.pieces.shape[1]
     shapes = []
     for step, time in enumerate(times):
         mine = np.flatnonzero(np.searchsorted(times, longest) == step)
         sample = mine[np.argsort([-texts.lengths[batches[i]].sum() for i in mine])[:SAMPLED_BATCHES]]
-        _, _, words, rows = np.max([shape_of(gather(texts, batches[i], count_table_rows)) for i in sample], 0)
+        _, _, words, rows = np.max([gather(texts, batches[i], count_table_rows).shape for i in sample], 0)
         # One text must always fit, however varied its words.
         words, rows = max(1.03 * words, time + 1), max(1.03 * rows, time * pieces + 1)
         shapes.append(
@@ -48,13 +60,13 @@ def training_shapes(texts: Encoded, size: int, devices: int, count_table_rows: b
                 time,
                 round_up(size, devices),
                 round_up(words, math.lcm(32, devices)),
-                count_table_rows * round_up(rows, 32),
+                round_up(rows, 32) if count_table_rows else 0,
             )
         )
     return shapes
 
 
-def _ladder(longest: Int[np.ndarray, " batches"], size: int) -> list[int]:
+def _lengths_to_compile(longest: Int[np.ndarray, " batches"], size: int) -> list[int]:
     """The longest length, and then whichever further one saves the most padding, while that pays."""
     lengths, counts = np.unique(longest, return_counts=True)
 
@@ -74,8 +86,13 @@ def block_size(time: int) -> int:
     return max(1, min(BLOCK_TEXTS, BLOCK_POSITIONS // time))
 
 
-def prediction_batches(texts: Encoded, vocabulary: float = math.inf) -> Iterator[Packed]:
-    """Every text once, longest first, in shapes from one fixed series: lengths of 16, 64, 256 and so on."""
+def prediction_batches(
+    texts: Encoded, vocabulary: float = math.inf, accelerator_positions: int = 0
+) -> Iterator[Packed]:
+    """Every text once, longest first, in shapes from one fixed series: lengths of 16, 64, 256 and so on.
+
+    A batch is whole blocks for a CPU, unless `accelerator_positions` gives the most that it may hold.
+    """
     order = np.argsort(-texts.lengths, kind="stable")
     shape, start = None, 0
     while start < len(order):
@@ -88,18 +105,23 @@ def prediction_batches(texts: Encoded, vocabulary: float = math.inf) -> Iterator
             # A few long texts must not take a large batch of short ones to their length.
             long = int((texts.lengths > time // 4).sum()) - start if time > 16 else left
             worth_a_shape = (left - long) * time > WORTH_COMPILING
-            shape = _prediction_shape(time, long if worth_a_shape else left, vocabulary)
+            shape = _prediction_shape(
+                time, long if worth_a_shape else left, vocabulary, accelerator_positions
+            )
         yield from pack(texts, order[start : start + shape.batch], [shape])
         start += shape.batch
 
 
-def _prediction_shape(time: int, texts: int, vocabulary: float) -> Shape:
+def _prediction_shape(time: int, texts: int, vocabulary: float, accelerator_positions: int) -> Shape:
     def words(size: int) -> float:
         return min(vocabulary, time * size, max(time, 4 * (time * size) ** 0.7))  # Heaps' law
 
     size = block_size(time)
     if texts <= 64:
         size = min(size, 1 if texts == 1 else 16)
+    elif accelerator_positions:
+        enough = next((batch for batch in ACCELERATOR_BATCHES if batch >= texts), ACCELERATOR_BATCHES[-1])
+        size = max(size, min(enough, accelerator_positions // time))
     elif texts > 8 * size:
         size *= MORE_BLOCKS if texts > 2 * BLOCKS * size and words(BLOCKS * size) == vocabulary else BLOCKS
     return Shape(time, size, round_up(words(size) + 1, 8))

@@ -5,10 +5,12 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-import msgspec
-from msgspec import Meta
-
 from seqlabel.errors import InputError, did_you_mean
+
+try:
+    from msgspec import Meta
+except ImportError:  # only `convert` reads the bounds, and the step's benchmark runs on hosts without msgspec
+    Meta = lambda **bounds: None  # type: ignore  # noqa: E731
 
 Group = TypeVar("Group")
 
@@ -32,6 +34,8 @@ def flag(name: str) -> str:
 
 def convert(values: Mapping[str, Any], *groups: type) -> dict[str, Any]:
     """`values` checked against the fields of `groups`. Text, as flags give it, is parsed."""
+    import msgspec
+
     types = {field.name: field.type for group in groups for field in dataclasses.fields(group)}
     converted = {}
     for name, value in values.items():

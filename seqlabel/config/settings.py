@@ -37,8 +37,11 @@ class Settings:
         return {name: value for group in vars(self).values() for name, value in vars(group).items()}
 
 
-def override(recipe: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
-    """A recipe's settings under the flags. A flag that would have no effect is refused."""
+def override(recipe: Mapping[str, Any], flags: Mapping[str, Any]) -> tuple[dict[str, Any], Settings]:
+    """A recipe's values under the flags, and the settings that they give without the data's rules.
+
+    A flag that would have no effect is refused.
+    """
     given = {**recipe, **flags}
     if flags.get("vectors") and "embedding" not in flags:
         given.pop("embedding", None)  # the vectors bring their width
@@ -48,7 +51,7 @@ def override(recipe: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, A
         for name in idle:
             if name in flags and values[name]:
                 raise InputError(f"{flag(name)} has no effect {situation}. Change one of the two.")
-    return given
+    return given, settings
 
 
 def read_recipe(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
@@ -57,7 +60,7 @@ def read_recipe(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         values = {key.replace("-", "_"): value for key, value in values.items()}
         sources = {part: str(values.pop(key)) for key, part in SOURCE_KEYS.items() if key in values}
-        return override({}, values), sources
+        return override({}, values)[0], sources
     except (OSError, ValueError) as error:
         raise InputError(f"The recipe {path} can't be used. {error}") from error
 

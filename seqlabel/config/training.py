@@ -3,9 +3,7 @@
 import dataclasses
 from typing import Annotated, Literal
 
-from msgspec import Meta
-
-from seqlabel.config.fields import Amount, Count, Positive, Rate, Whole, setting
+from seqlabel.config.fields import Amount, Count, Meta, Positive, Rate, Whole, setting
 from seqlabel.errors import InputError
 
 

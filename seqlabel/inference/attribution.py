@@ -13,38 +13,33 @@ from jaxtyping import Array, Float
 
 from seqlabel.batching.packing import Shape, pack
 from seqlabel.model_spec import ModelSpec, Weights
-from seqlabel.nn.arrays import Tokens
-from seqlabel.nn.compiling import compiled
+from seqlabel.nn.arrays import Mask, Tokens
+from seqlabel.nn.compiling import Compiled
+from seqlabel.objectives import Objective
 from seqlabel.text.encoded import Encoded
 
 POINTS = 16  # on the way from zero to the text
 
 
 def token_weights(
-    spec: ModelSpec, weights: Weights, texts: Encoded, classes: np.ndarray, multi_label: bool
+    spec: ModelSpec, objective: Objective, weights: Weights, texts: Encoded, classes: np.ndarray
 ) -> list[Float[np.ndarray, " _"]]:
-    """For each text, the push of each of its tokens towards that text's entry of `classes`."""
+    """For each text, each of its tokens' attribution for that text's entry of `classes`."""
     time = max(64, 1 << int(texts.lengths.max(initial=1) - 1).bit_length())
     results = []
     for row, target in enumerate(classes):
         (copies,) = pack(texts, np.full(POINTS, row), [Shape(time, POINTS, time + 1)])
-        pushes = _integrate(spec, multi_label, weights, copies.tokens, np.int32(target))
-        results.append(np.asarray(pushes)[: texts.lengths[row]])
+        attributions = _integrate(spec, objective, weights, copies.inputs, copies.mask, np.int32(target))
+        results.append(np.asarray(attributions)[: texts.lengths[row]])
     return results
 
 
-@functools.partial(compiled, static_argnums=(0, 1))
+@functools.partial(Compiled, static=2)
 def _integrate(
-    spec: ModelSpec, multi_label: bool, weights: Weights, tokens: Tokens, target: Array
+    spec: ModelSpec, objective: Objective, weights: Weights, tokens: Tokens, mask: Mask, target: Array
 ) -> Float[Array, " time"]:
     def log_odds(strength: Float[Array, "time batch"]) -> Array:
-        logits = spec.assemble(weights).faded(tokens, tokens.mask, strength)
-        if multi_label:
-            return logits[:, target].mean()
-        if spec.outputs == 1:
-            return (2 * target - 1) * logits.mean()
-        rest = jax.nn.logsumexp(logits, axis=1, where=jnp.arange(spec.outputs) != target)
-        return (logits[:, target] - rest).mean()
+        return objective.explained(spec.assemble(weights).faded(tokens, mask, strength), target).mean()
 
     midpoints = (jnp.arange(POINTS) + 0.5) / POINTS
     return jax.grad(log_odds)(jnp.broadcast_to(midpoints, tokens.ids.shape)).sum(axis=1)

@@ -1,5 +1,6 @@
 """What `fit` and `load` return."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +9,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from seqlabel.analysis import metrics
-from seqlabel.analysis.metrics import Probabilities
 from seqlabel.analysis.notebook import Page
 from seqlabel.cells.base import Cell
 from seqlabel.cells.registry import bare_name, cell_name, find_cell, is_users
@@ -20,6 +19,8 @@ from seqlabel.data.corpus import Corpus, as_corpus, class_name
 from seqlabel.errors import InputError, did_you_mean
 from seqlabel.inference.fold_model import Explanation, FoldModel
 from seqlabel.inference.scoring import check_groups, check_labels, groups_of, targets_of
+from seqlabel.objectives import objective_of
+from seqlabel.objectives.base import Predictions
 from seqlabel.runs import locking
 from seqlabel.runs.files import write_bytes, write_json
 from seqlabel.runs.folder import NEW, RECORD, REPORT, RESULTS, TUNING, WEIGHTS, RunFolder
@@ -32,10 +33,14 @@ class Classifier:
     """Texts in, labels out. Texts may be a list, an array, a pandas or polars column, or a `Corpus`."""
 
     def __init__(
-        self, record: RunManifest, members: list[FoldModel], results: dict[str, Any] | None = None
+        self,
+        record: RunManifest,
+        members: list[FoldModel],
+        results: dict[str, Any] | None = None,
+        settings: Settings | None = None,
     ) -> None:
         self.record, self.members = record, members
-        self.settings = record.resolved()
+        self.settings, self.objective = settings or record.resolved(), objective_of(record)
         self.results = results  # what the report shows; None for a run that has not finished
 
     def __repr__(self) -> str:
@@ -68,29 +73,25 @@ class Classifier:
 
     def predict(self, texts: Any) -> list[Any]:
         """A label for each text, or a list of labels if the model is multi-label."""
-        decisions, classes = metrics.decide(self.predict_proba(texts), self.thresholds()), self.classes
-        if decisions.ndim == 1:
-            return [classes[number] for number in decisions.tolist()]
-        return [[classes[number] for number in np.flatnonzero(row)] for row in decisions]
+        return self.objective.answers(self.predict_proba(texts), self.classes, self.thresholds())
 
-    def predict_proba(self, texts: Any, member: str | None = None) -> Probabilities:
+    def predict_proba(self, texts: Any, member: str | None = None) -> Predictions:
         """A row per text and a column per class. `member` picks "network" or "linear" of a blend."""
         found = self.all_probabilities(as_corpus(texts))
         if member is not None and member not in found:
             raise InputError(f"This model has no member {member!r}, only {', '.join(found)}.")
         return found[member or list(found)[-1]]
 
-    def all_probabilities(self, texts: Corpus) -> dict[str, Probabilities]:
+    def all_probabilities(self, texts: Corpus) -> dict[str, Predictions]:
         """The folds' mean for the network, and for any linear model and blend. The last is the answer."""
-        by_fold = [member.probabilities(member.logits(texts)) for member in self.members]
+        by_fold = [member.predictions(texts) for member in self.members]
         return {name: np.mean([fold[name] for fold in by_fold], axis=0) for name in by_fold[-1]}
 
     def thresholds(self, member: str | None = None) -> list[float] | None:
         """The probability from which each label is given, if the model is multi-label."""
-        if not self.record.multi_label:
+        if (untuned := self.objective.default_thresholds()) is None:
             return None
         name = member or ("blend" if self.members[-1].linear else "network")
-        untuned = [0.5] * len(self.record.classes)
         return np.mean([one.tuning.thresholds.get(name, untuned) for one in self.members], axis=0).tolist()
 
     def evaluate(self, texts: Any, labels: Any = None, group_column: Sequence[str] = ()) -> dict[str, Any]:
@@ -103,7 +104,7 @@ class Classifier:
         check_labels(corpus, self.record, "The data")
         if not is_inherited(reading, "group_column"):
             check_groups(corpus, reading.group_column)
-        return metrics.score(
+        return self.objective.score(
             targets_of(corpus, self.record),
             self.predict_proba(corpus),
             self.record.classes,
@@ -114,7 +115,7 @@ class Classifier:
     def embed(self, texts: Any) -> Float[np.ndarray, "texts width"]:
         """The pooled vector of each text. Those of several folds stand side by side."""
         corpus = as_corpus(texts)
-        return np.concatenate([member.outputs(corpus, pooled=True) for member in self.members], axis=1)
+        return np.concatenate([member.run_network(corpus, pooled=True) for member in self.members], axis=1)
 
     def explain(self, texts: Any, label: Any = None) -> Any:
         """(token, weight) pairs: how far each token moved the network's log-odds of `label`.
@@ -181,7 +182,9 @@ class Classifier:
                 f"Using the earlier run in {run.path}: the training that is to replace it has not finished. "
                 f"Go on with `seqlabel resume`, or delete {run.path / NEW}."
             )
-        return Classifier(record, [FoldModel.load(folder, record, kind) for folder in folders], results)
+        network = dataclasses.replace(settings.model, scan="auto")  # whatever suits this platform
+        models = [FoldModel.load(folder, network, kind, objective_of(record)) for folder in folders]
+        return Classifier(record, models, results, settings)
 
     def _finished_results(self) -> dict[str, Any]:
         if self.results is None:

@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 from jaxtyping import Float
 
-from seqlabel.analysis.calibration import blend
-from seqlabel.analysis.metrics import Probabilities
 from seqlabel.cells.spec import CellSpec
+from seqlabel.config.model import ModelSettings
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
 from seqlabel.inference.attribution import token_weights
-from seqlabel.inference.forward import probabilities_of, run_network
+from seqlabel.inference.forward import run_network
 from seqlabel.model_spec import ModelSpec, Weights
+from seqlabel.objectives.base import Objective, Outputs, Predictions
 from seqlabel.runs.files import (
     RESTORE,
     check_seal,
@@ -27,7 +27,6 @@ from seqlabel.runs.files import (
     write_weights,
 )
 from seqlabel.runs.folder import INITIAL, LINEAR, TEXT, TUNING, WEIGHTS
-from seqlabel.runs.manifest import RunManifest
 from seqlabel.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -50,45 +49,46 @@ class Calibration(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     history: list[dict[str, Any]] = []
     lengths: dict[str, list[int]] = {}  # of the training texts
 
+    def predictions(self, objective: Objective, outputs: dict[str, Outputs]) -> dict[str, Predictions]:
+        """Those of the network, then of any linear model and the blend. The last is the answer."""
+        temperatures = {"network": self.temperature, "linear": self.linear_temperature}
+        found = {name: objective.predictions(outputs[name] / temperatures[name]) for name in outputs}
+        if self.network_weight is not None:
+            found["blend"] = objective.blend(found["network"], found["linear"], self.network_weight)
+        return found
+
 
 @dataclasses.dataclass
 class FoldModel:
     tokenizer: Tokenizer
     spec: ModelSpec
     weights: Weights
-    multi_label: bool
+    objective: Objective
     tuning: Calibration = dataclasses.field(default_factory=Calibration)
     linear: "LinearModel | None" = None
 
-    def outputs(self, texts: Corpus, pooled: bool = False) -> Float[np.ndarray, "texts _"]:
-        """The network's logits, or its pooled vectors."""
+    def run_network(self, texts: Corpus, pooled: bool = False) -> Float[np.ndarray, "texts _"]:
+        """The network's outputs, or its pooled vectors."""
+        self.weights = jax.device_put(self.weights) if _is_on_host(self.weights) else self.weights
         return run_network(self.spec, self.weights, self.tokenizer.encode(texts.chunks()), pooled)
 
-    def logits(self, texts: Corpus) -> dict[str, Float[np.ndarray, "texts _"]]:
-        logits = {"network": self.outputs(texts)}
+    def outputs(self, texts: Corpus) -> dict[str, Outputs]:
+        """Those of the network, and of any linear model."""
+        outputs = {"network": self.run_network(texts)}
         if self.linear:
-            logits["linear"] = self.linear.logits(texts.chunks())
-        return logits
+            outputs["linear"] = self.linear.logits(texts.chunks())
+        return outputs
 
-    def probabilities(self, logits: dict[str, np.ndarray]) -> dict[str, Probabilities]:
-        """Those of the network, then of any linear model and the blend. The last is the answer."""
-        temperatures = {"network": self.tuning.temperature, "linear": self.tuning.linear_temperature}
-        found = {
-            name: probabilities_of(logits[name] / temperatures[name], self.multi_label) for name in logits
-        }
-        if self.tuning.network_weight is not None:
-            found["blend"] = blend(
-                found["network"], found["linear"], self.tuning.network_weight, self.multi_label
-            )
-        return found
+    def predictions(self, texts: Corpus) -> dict[str, Predictions]:
+        return self.tuning.predictions(self.objective, self.outputs(texts))
 
     def explain(self, texts: Corpus, classes: np.ndarray) -> list[Explanation]:
         """For each text, how far each token moved the network towards that text's entry of `classes`."""
         encoded = self.tokenizer.encode(texts.chunks())
-        pushes = token_weights(self.spec, self.weights, encoded, classes, self.multi_label)
+        by_text = token_weights(self.spec, self.objective, self.weights, encoded, classes)
         return [
-            list(zip(self.tokenizer.tokens(text), (push / self.tuning.temperature).tolist(), strict=True))
-            for text, push in zip(texts.texts, pushes, strict=True)
+            list(zip(self.tokenizer.tokens(text), (weights / self.tuning.temperature).tolist(), strict=True))
+            for text, weights in zip(texts.texts, by_text, strict=True)
         ]
 
     def save_text(self, folder: Path) -> None:
@@ -106,31 +106,37 @@ class FoldModel:
         write_json(folder / TUNING, self.tuning)
 
     @staticmethod
-    def load(folder: Path, record: RunManifest, cell: CellSpec, weights_file: str = WEIGHTS) -> "FoldModel":
+    def load(
+        folder: Path,
+        settings: ModelSettings,
+        cell: CellSpec,
+        objective: Objective,
+        weights_file: str = WEIGHTS,
+    ) -> "FoldModel":
         check_seal(folder / TEXT)
         tokenizer = Tokenizer.load(folder / TEXT)
-        spec = spec_of(record, cell, tokenizer.size)
+        spec = ModelSpec(settings, cell, tokenizer.size, objective.outputs)
         weights = read_weights(folder / weights_file, spec.shapes)
-        member = FoldModel(tokenizer, spec, jax.device_put(weights), record.multi_label)
+        model = FoldModel(tokenizer, spec, dict[str, Any](weights), objective)
         if (folder / TUNING).exists():
-            member.tuning = read_json(folder / TUNING, Calibration)
-            if not member.tuning.best_epoch:
+            model.tuning = read_json(folder / TUNING, Calibration)
+            if not model.tuning.best_epoch:
                 raise InputError(f"{folder / TUNING} is damaged (it names no best epoch). {RESTORE}")
-        if member.tuning.network_weight is not None:
+        if model.tuning.network_weight is not None:
             check_seal(folder / LINEAR)
             from seqlabel.linear.model import LinearModel  # SciPy is slow to import
 
-            member.linear = LinearModel.load(folder / LINEAR)
-        widths = [len(thresholds) for thresholds in member.tuning.thresholds.values()]
-        if member.linear:
-            widths += member.linear.biases.shape
+            model.linear = LinearModel.load(folder / LINEAR)
+        widths = [len(thresholds) for thresholds in model.tuning.thresholds.values()]
+        if model.linear:
+            widths += model.linear.biases.shape
         if any(width != spec.outputs for width in widths):
             raise InputError(
                 f"The thresholds or the linear model in {folder} don't fit the classes. {RESTORE}"
             )
-        return member
+        return model
 
 
-def spec_of(record: RunManifest, cell: CellSpec, vocabulary: int) -> ModelSpec:
-    settings, classes = record.resolved().model, len(record.classes)
-    return ModelSpec(settings, cell, vocabulary, 1 if classes == 2 and not record.multi_label else classes)
+def _is_on_host(weights: Weights) -> bool:
+    """Loading leaves them there and doesn't start JAX, so that a process can load a run and then fork."""
+    return isinstance(next(iter(weights.values())), np.ndarray)

@@ -1,30 +1,41 @@
-"""A network run over many encoded texts, with the results in the order of the texts."""
+"""A network run over many sequences, with the results in their order."""
 
 import collections
 import math
+from collections.abc import Iterable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
-from seqlabel.batching.packing import Rows, check_ids
+from seqlabel.batching.packing import Packed, Rows, check_ids, per_position, with_positions
 from seqlabel.batching.plans import block_size, prediction_batches
-from seqlabel.inference.sharded import Lanes
+from seqlabel.inference.sharded import ShardedPredictor
 from seqlabel.model_spec import ModelSpec, Weights
-from seqlabel.nn.arrays import Lookup, Tokens
-from seqlabel.nn.compiling import compiled
+from seqlabel.nn.arrays import Mask
+from seqlabel.nn.compiling import Compiled
 from seqlabel.text.encoded import Encoded
 
 IN_FLIGHT = 2  # batches that the device may be behind the host
+ACCELERATOR_NUMBERS = 2**26  # positions × width of a batch there; a layer holds a few such arrays at once
 
 
 def run_network(
     spec: ModelSpec, weights: Weights, texts: Encoded, pooled: bool = False
 ) -> Float[np.ndarray, "texts _"]:
-    """The logits of each text, or its pooled vector."""
+    """The outputs for each text, or its pooled vector."""
     check_ids(texts, spec.vocabulary)
-    results = np.empty((len(texts), spec.pooled_width if pooled else spec.outputs), np.float32)
+    vocabulary = spec.vocabulary if texts.pieces is None else math.inf
+    width = max(128, spec.settings.hidden, spec.settings.embedding)
+    batches = prediction_batches(texts, vocabulary, 0 if _is_on_cpu() else ACCELERATOR_NUMBERS // width)
+    return run_batches(spec, weights, batches, len(texts), pooled)
+
+
+def run_batches(
+    spec: ModelSpec, weights: Weights, batches: Iterable[Packed], count: int, pooled: bool = False
+) -> Float[np.ndarray, "rows _"]:
+    """The batches hold `count` rows in all. For a CPU, each is whole blocks or less than one."""
+    results = np.empty((count, spec.pooled_width if pooled else spec.outputs), np.float32)
     pending: collections.deque[tuple[Rows, Array]] = collections.deque()
 
     def collect(leave: int) -> None:
@@ -32,42 +43,40 @@ def run_network(
             rows, outputs = pending.popleft()
             results[rows] = np.asarray(outputs).reshape(-1, results.shape[1])[: len(rows)]
 
-    vocabulary = spec.vocabulary if texts.pieces is None else math.inf
-    lanes = None
-    for rows, tokens, _ in prediction_batches(texts, vocabulary):
-        time, size = tokens.ids.shape
-        if size > block_size(time) and (lanes := lanes or Lanes.for_weights(weights)):
-            pending.append((rows, lanes.run(_outputs, (spec, pooled), tokens)))
+    sharded = None
+    for rows, inputs, mask in batches:
+        time, size = mask.shape
+        block = min(size, block_size(time)) if _is_on_cpu() else size
+        if size > block and (sharded := sharded or ShardedPredictor.of(weights)):
+            pending.append((rows, sharded.run(_outputs, (spec, pooled, block), inputs, mask)))
         else:
-            pending.append((rows, _forward(spec, pooled, weights, tokens)))
+            pending.append((rows, forward(spec, pooled, block, weights, inputs, mask)))
         collect(leave=IN_FLIGHT)
     collect(leave=0)
     return results
 
 
-def _outputs(spec: ModelSpec, pooled: bool, weights: Weights, tokens: Tokens) -> Float[Array, "batch _"]:
-    network, (time, size) = spec.assemble(weights), tokens.ids.shape
-    words, block = network.embedding(tokens), min(size, block_size(time))
-    assert isinstance(words, Lookup)
-    if size > block and spec.settings.network == "recurrent":
-        words = network.encoder.project(words)  # once for all the blocks
+def _outputs(
+    spec: ModelSpec, pooled: bool, block: int, weights: Weights, inputs: PyTree, mask: Mask
+) -> Float[Array, "batch _"]:
+    """Runs `block` rows at a time, so that their states stay in a CPU's cache."""
+    network, (time, size) = spec.assemble(weights), mask.shape
+    function = network.features if pooled else network
+    if size <= block:
+        return function(inputs, mask)
+    shared = network.precompute(inputs)
 
-    def run_block(texts: tuple[Array, Array]) -> Array:
-        return (network.features if pooled else network)(words._replace(ids=texts[0].T), texts[1].T)
+    def run_block(arrays: tuple[Array, Array]) -> Array:
+        return function(with_positions(shared, arrays[0]), arrays[1])
 
-    blocks = tuple(jnp.reshape(array.T, (-1, block, time)) for array in (tokens.ids, tokens.mask))
-    return jax.lax.map(run_block, blocks).reshape(size, -1)
+    def in_blocks(array: Array) -> Array:
+        return array.reshape(time, -1, block, *array.shape[2:]).swapaxes(0, 1)
+
+    return jax.lax.map(run_block, (in_blocks(per_position(shared)), in_blocks(mask))).reshape(size, -1)
 
 
-_forward = compiled(_outputs, static_argnums=(0, 1))
+forward = Compiled(_outputs, static=3, kept=64)  # a few shapes for each fold of each model in use
 
 
-def probabilities_of(logits: Float[np.ndarray, "texts _"], multi_label: bool) -> Float[np.ndarray, "texts _"]:
-    """A column for each class. The single logit of a binary model is that of the second class."""
-    logits = logits.astype(np.float64)
-    if multi_label:
-        return np.exp(-np.logaddexp(0, -logits))
-    if logits.shape[1] == 1:
-        logits = np.concatenate([np.zeros_like(logits), logits], axis=1)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+def _is_on_cpu() -> bool:
+    return jax.default_backend() == "cpu"

@@ -31,7 +31,9 @@ def answers_of(model: Classifier, texts: Corpus) -> ByMember:
 
 def model_of(model: Classifier, fold: int) -> Classifier:
     """One fold's model alone or, for NO_FOLD, all of them."""
-    return model if fold == NO_FOLD else Classifier(model.record, [model.members[fold]])
+    return (
+        model if fold == NO_FOLD else Classifier(model.record, [model.members[fold]], settings=model.settings)
+    )
 
 
 def out_of_fold(model: Classifier, corpus: Corpus, folds: FoldOfRow) -> ByMember:
@@ -42,7 +44,7 @@ def out_of_fold(model: Classifier, corpus: Corpus, folds: FoldOfRow) -> ByMember
 
     def merged(name: str) -> Answers:
         probabilities, thresholds = zip(*(answers[name] for answers in by_fold), strict=True)
-        by_row = np.repeat(thresholds, sizes, axis=0)[order] if model.record.multi_label else None
+        by_row = None if thresholds[0] is None else np.repeat(thresholds, sizes, axis=0)[order]
         return Answers(np.concatenate(probabilities)[order], by_row)
 
     return {name: merged(name) for name in by_fold[0]}

@@ -3,9 +3,12 @@
 import logging
 from collections.abc import Sequence
 
-from seqlabel.analysis.metrics import Groups, Targets, groups_from_columns
+import numpy as np
+
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError, listing
+from seqlabel.objectives import objective_of
+from seqlabel.objectives.base import Targets
 from seqlabel.runs.manifest import RunManifest
 
 log = logging.getLogger(__name__)
@@ -13,7 +16,7 @@ log = logging.getLogger(__name__)
 
 def targets_of(corpus: Corpus, record: RunManifest) -> Targets:
     """The corpus's labels in the model's numbering."""
-    return (corpus.as_multi_label() if record.multi_label else corpus).targets(record.classes)
+    return objective_of(record).targets(corpus, record.classes)
 
 
 def check_labels(corpus: Corpus, record: RunManifest, name: str) -> None:
@@ -33,7 +36,9 @@ def check_labels(corpus: Corpus, record: RunManifest, name: str) -> None:
         log.warning(f"{name} has labels that training never saw: {listing(unseen)}. {fate}.")
 
 
-def groups_of(corpus: Corpus, names: Sequence[str]) -> Groups:
+def groups_of(corpus: Corpus, names: Sequence[str]) -> dict[str, np.ndarray]:
+    from seqlabel.analysis.metrics import groups_from_columns  # prediction does without the metrics
+
     return groups_from_columns({c.name: c.to_list() for c in corpus.columns if c.name in names})
 
 

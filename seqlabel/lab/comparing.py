@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from seqlabel.cells.registry import is_users
 from seqlabel.cells.spec import CellSpec
 from seqlabel.config.fields import convert, flag, names
 from seqlabel.config.lab import NOT_COMPARED, CompareSettings, grid_points, refuse
@@ -22,14 +23,14 @@ from seqlabel.lab import folder as folders
 from seqlabel.lab.cells import CellName, digest, matching_width, name_of, named_cells, outside_embedding
 from seqlabel.lab.outcome import Comparison, describe
 from seqlabel.lab.summary import Trials, summarize
-from seqlabel.lab.trials import Arena, Trial
+from seqlabel.lab.trials import Trial, TrialRunner
 from seqlabel.model_spec import engine_name
 from seqlabel.notices import notices
-from seqlabel.request import Request, Source, parts_in_memory, refuse_reading_settings
-from seqlabel.runs.manifest import RunManifest, versions
+from seqlabel.request import Request, Source, new_manifest, parts_in_memory, refuse_reading_settings
 from seqlabel.runs.paths import PATH_SETTINGS, renamed, short_names
 from seqlabel.training.devices import Devices
-from seqlabel.training.splits import Splits, check_trainable, fingerprints_of, size_of
+from seqlabel.training.fitting import check_defined
+from seqlabel.training.splits import Splits
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ def compare(
             if on_disk:
                 parts: Splits = requests[0].read()
             else:
-                parts = _in_memory(source, validation, test, Settings.of(requests[0].given).reading)
+                parts = _in_memory(source, validation, test, requests[0].provisional.reading)
             experiment = _Experiment(design, kinds, points, requests, parts)
             results = experiment.run(folder)
             if folder:
@@ -86,25 +87,17 @@ class _Experiment:
         requests: list[Request],
         parts: Splits,
     ) -> None:
-        check_trainable(parts["train"])
         self.design, self.kinds, self.points = design, kinds, points
-        size, devices = size_of(parts["train"]), Devices(requests[0].cluster)
-        self.settings = [Settings.of(request.given, size) for request in requests]  # for each point
+        devices = Devices(requests[0].cluster)
+        self.settings = [request.resolve(parts) for request in requests]  # for each point
         files = [settings.flat()[name] for settings in self.settings for name in PATH_SETTINGS]
         self.short_names = short_names([*kinds, *filter(None, files)])  # the folder holds no absolute path
         self.seeds = [self.settings[0].training.seed + number for number in range(design.seeds)]
-        self.record = RunManifest(
-            settings={
-                k: v for k, v in self.settings[0].flat().items() if k not in (*NOT_COMPARED, *points[0])
-            },
-            classes=parts["train"].classes,
-            multi_label=parts["train"].multi_label,
-            sources=requests[0].sources,
-            fingerprints=fingerprints_of(parts),
-            environment=versions() | devices.describe(),
-        )
-        self.arena = Arena(parts, self.settings[0], self.record, devices)
-        self.arena.check_defined(design.metric)
+        shared = {k: v for k, v in self.settings[0].flat().items() if k not in (*NOT_COMPARED, *points[0])}
+        self.manifest = new_manifest(shared, parts, requests[0].sources, devices)
+        self.runner = TrialRunner(parts, self.settings[0], self.manifest, devices)
+        for name, targets in self.runner.targets.items():
+            check_defined(self.runner.objective, design.metric, targets, name, "--metric")
 
     def run(self, folder: Path | None) -> dict[str, Any]:
         runs = [
@@ -129,19 +122,20 @@ class _Experiment:
             if trial.diverged:
                 log.warning(f"{heading} diverged. {trial.diverged}")
             trials[name].setdefault(point, []).append(trial)
-        source = self.record.sources.get("train")
-        return summarize(trials, self.design, self.points, self.seeds, list(self.arena.scored)[-1]) | {
+        source = self.manifest.sources.get("train")
+        return summarize(trials, self.design, self.points, self.seeds, list(self.runner.scored)[-1]) | {
             "title": (source or "Comparison").rstrip("/").rpartition("/")[2],
-            "rows": {"train": len(self.arena.fold.train)} | {n: len(p) for n, p in self.arena.scored.items()},
+            "rows": {"train": len(self.runner.fold.train)}
+            | {n: len(p) for n, p in self.runner.scored.items()},
             "is_task": is_task(source),
-            "settings": self.record.settings,
-            "environment": self.record.environment,
+            "settings": self.manifest.settings,
+            "environment": self.manifest.environment,
         }
 
     def _train(self, name: str, settings: Settings, heading: str) -> Trial:
         log.info(heading)
         kind = self.kinds[name]
-        return self.arena.run_network(kind, settings) if kind else self.arena.run_linear(settings)
+        return self.runner.run_network(kind, settings) if kind else self.runner.run_linear(settings)
 
     def _settings(self, name: str, point: int, seed: int) -> Settings:
         settings, kind = self.settings[point], self.kinds[name]
@@ -149,19 +143,19 @@ class _Experiment:
             return settings
         hidden, reference = settings.model.hidden, self.kinds[str(self.design.reference)]
         if self.design.match_parameters and reference and kind != reference:
-            budget = outside_embedding(self.arena.spec(reference, settings))
-            hidden = matching_width(self.arena.spec(kind, settings), budget)
+            budget = outside_embedding(self.runner.model_spec(reference, settings))
+            hidden = matching_width(self.runner.model_spec(kind, settings), budget)
         settings = Settings.of(settings.flat() | {"cell": name, "hidden": hidden, "seed": seed})
-        self.arena.check_fits(kind, settings)
+        self.runner.check_fits(kind, settings)
         return settings
 
     def _plan(self) -> folders.Plan:
-        found = (self.arena.fitted(settings.text).vectors for settings in self.settings)
+        found = (self.runner.fitted(settings.text).vectors for settings in self.settings)
         tables = [zlib.crc32(vectors.table.tobytes()) for vectors in found if vectors]
         return {
-            "settings": dataclasses.asdict(self.design) | {"grid": self.points} | self.record.settings,
-            "data": self.record.fingerprints | {"vector": tables},
-            "cell": {name: digest(kind) for name, kind in self.kinds.items() if kind and ":" in name},
+            "settings": dataclasses.asdict(self.design) | {"grid": self.points} | self.manifest.settings,
+            "data": self.manifest.fingerprints | {"vector": tables},
+            "cell": {name: digest(kind) for name, kind in self.kinds.items() if kind and is_users(name)},
         }
 
 
@@ -193,7 +187,7 @@ def _request(
                 f"The {part} part must be a source, as the training data is. Or pass both as pairs."
             )
     request = Request.of(source, named, {**flags, "cell": cells[0]} if cells else flags)
-    asked = Settings.of(request.given)
+    asked = request.provisional
     if asked.model.network == "bag":
         raise InputError(f"{source} is the recipe of a network without a cell. Choose a recurrent one.")
     if asked.training.folds > 1 or asked.training.blend:

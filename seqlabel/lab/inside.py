@@ -21,8 +21,8 @@ from seqlabel.data.corpus import as_corpus
 from seqlabel.errors import InputError
 from seqlabel.inference.classifier import Classifier
 from seqlabel.model_spec import TABLE, ModelSpec, Weights
-from seqlabel.nn.arrays import Tokens, Update, materialize
-from seqlabel.nn.compiling import random_key
+from seqlabel.nn.arrays import Mask, Tokens, Update, materialize
+from seqlabel.nn.compiling import Compiled, random_key
 from seqlabel.nn.dropout import zoneout
 from seqlabel.nn.scan import masked_step
 from seqlabel.text.encoded import Encoded
@@ -135,14 +135,14 @@ def _untrained(
 def _by_text(
     program: Any, probe: _Probe, weights: Weights, texts: Encoded
 ) -> Iterator[tuple[int, list[np.ndarray]]]:
-    for rows, tokens, _ in prediction_batches(texts):
-        arrays = jax.device_get(program(probe, weights, tokens))
+    for rows, tokens, mask in prediction_batches(texts):
+        arrays = jax.device_get(program(probe, weights, tokens, mask))
         for column, row in enumerate(rows.tolist()):
             yield row, [array[: texts.lengths[row], column].copy() for array in arrays]
 
 
 def _trace(
-    probe: _Probe, weights: Weights, tokens: Tokens, perturbations: State | None
+    probe: _Probe, weights: Weights, tokens: Tokens, mask: Mask, perturbations: State | None
 ) -> tuple[State, State]:
     """The cell's last state and all its states, with `perturbations` added to each as it is made."""
     network, settings = probe.spec.assemble(weights), probe.spec.settings
@@ -150,7 +150,7 @@ def _trace(
     cell = encoder.layers[probe.layer].cells[int(probe.backward)]
     if probe.layer:
         encoder.layers = nnx.List(list(encoder.layers)[: probe.layer])
-        x = encoder.encode(x, tokens.mask).outputs
+        x = encoder.encode(x, mask).outputs
         x = encoder.norms[probe.layer - 1](x) if settings.layer_norm else x
 
     def advance(state: State, position: tuple[Blocks, Update, State | None]) -> tuple[State, State]:
@@ -159,22 +159,23 @@ def _trace(
         state = state if perturbation is None else jax.tree.map(jnp.add, state, perturbation)
         return state, state
 
-    positions = cell.project(x), zoneout(tokens.mask, cell.hidden, settings.zoneout, None), perturbations
+    positions = cell.project(x), zoneout(mask, cell.hidden, settings.zoneout, None), perturbations
     return jax.lax.scan(advance, cell.initial_state(x.shape[1]), positions, reverse=probe.backward)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _states(probe: _Probe, weights: Weights, tokens: Tokens) -> State:
-    return _trace(probe, weights, tokens, None)[1]
+@functools.partial(Compiled, static=1)
+def _states(probe: _Probe, weights: Weights, tokens: Tokens, mask: Mask) -> State:
+    return _trace(probe, weights, tokens, mask, None)[1]
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _gradients(probe: _Probe, weights: Weights, tokens: Tokens) -> State:
+@functools.partial(Compiled, static=1)
+def _gradients(probe: _Probe, weights: Weights, tokens: Tokens, mask: Mask) -> State:
     direction = np.random.default_rng(0).standard_normal(probe.spec.settings.hidden, np.float32)
 
     def last_output(perturbations: State) -> Array:
         return (
-            _trace(probe, weights, tokens, perturbations)[0][0] @ (direction / np.linalg.norm(direction))
+            _trace(probe, weights, tokens, mask, perturbations)[0][0]
+            @ (direction / np.linalg.norm(direction))
         ).sum()
 
-    return jax.grad(last_output)(jax.tree.map(jnp.zeros_like, _states(probe, weights, tokens)))
+    return jax.grad(last_output)(jax.tree.map(jnp.zeros_like, _trace(probe, weights, tokens, mask, None)[1]))

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 import logging
-import os
 import platform
 import statistics
 import time
@@ -18,6 +17,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from seqlabel.analysis.formatting import count
 from seqlabel.analysis.tables import Table
+from seqlabel.batching.plans import TextPacker
 from seqlabel.cells.spec import CellSpec
 from seqlabel.config.fields import convert, names
 from seqlabel.config.lab import BENCHED_MODEL, NOT_BENCHED, BenchSettings, refuse
@@ -25,19 +25,24 @@ from seqlabel.config.model import ModelSettings
 from seqlabel.config.settings import Settings, override
 from seqlabel.config.training import ClusterSettings, StepSettings
 from seqlabel.errors import InputError
+from seqlabel.inference.forward import forward
 from seqlabel.lab.cells import CellName, named_cells, outside_embedding
 from seqlabel.lab.folder import held
 from seqlabel.lab.outcome import Outcome
+from seqlabel.limits import core_count
 from seqlabel.model_spec import ModelSpec, engine_name
-from seqlabel.nn.compiling import compiled, random_key
+from seqlabel.nn.compiling import random_key
 from seqlabel.notices import notices
+from seqlabel.objectives import Binary
 from seqlabel.runs.manifest import versions
 from seqlabel.text.encoded import Encoded
 from seqlabel.training.devices import Devices
 from seqlabel.training.loader import BatchLoader
 from seqlabel.training.memory import check_memory
+from seqlabel.training.multi_step import STEPS_PER_CALL
+from seqlabel.training.optimizer import make_optimizer
 from seqlabel.training.step import Step
-from seqlabel.training.trainer import STACK, Trainer, is_sparse, train_steps
+from seqlabel.training.trainer import Trainer, run_steps
 
 log = logging.getLogger(__name__)
 
@@ -58,14 +63,11 @@ def bench(
         refuse(settings, NOT_BENCHED, "bench")
         values = convert(settings, BenchSettings, ModelSettings, StepSettings)
         design = BenchSettings(**{name: values.pop(name) for name in names(BenchSettings) if name in values})
-        given, kinds, devices = (
-            override(BENCHED_MODEL, values),
-            _networks(cells),
-            Devices(ClusterSettings(devices=1)),
-        )
-        flat, rows = Settings.of(given).flat(), []
+        given, chosen = override(BENCHED_MODEL, values)
+        kinds, devices = _networks(cells), Devices(ClusterSettings(devices=1))
+        flat, rows = chosen.flat(), []
         for kind in kinds.values():
-            engine_name(Settings.of(given).model, kind)
+            engine_name(chosen.model, kind)
         with held(out, resumable=False) as folder, _without_compilation_cache():
             axes = (dict.fromkeys(axis) for axis in (design.lengths, design.widths, design.batch_sizes))
             for length, width, batch_size in itertools.product(*axes):
@@ -76,7 +78,7 @@ def bench(
             shown = [
                 name for name in (*names(ModelSettings), *names(StepSettings)) if name not in NOT_BENCHED
             ]
-            host = {"processor": platform.machine(), "cores": str(os.cpu_count())}
+            host = {"processor": platform.machine(), "cores": str(core_count())}
             benchmark = Benchmark(
                 {
                     "cells": list(kinds),
@@ -95,22 +97,23 @@ class Contender:
 
     def __init__(self, name: str, cell: CellSpec, settings: Settings, length: int, devices: Devices) -> None:
         spec, size = ModelSpec(settings.model, cell, VOCABULARY, 1), settings.training.batch_size
-        texts = _texts(STACK * size, length)
+        texts = _texts(STEPS_PER_CALL * size, length)
         check_memory(spec, texts, size, devices.all)
-        # A class of its own equals no earlier step, so JAX has no program for it yet.
-        step = type("Step", (Step,), {})(spec, settings.step, total_steps=10**6)
-        feed = BatchLoader(
-            texts, np.arange(len(texts)) % 2, np.ones(2), settings.training, devices, is_sparse(step)
+        step = Step(spec, Binary(2, settings.step.label_smoothing), make_optimizer(settings.step, 10**6))
+        trainer = Trainer(step, settings.step, devices)
+        packer = TextPacker(texts, size, len(devices.all), trainer.is_sparse)
+        self.batches = next(
+            BatchLoader(packer, np.arange(len(texts)) % 2, settings.training, devices).epoch(1)
         )
-        self.stack = next(feed.epoch(1))[0]
-        self.tokens = jax.tree.map(lambda stacked: stacked[0], self.stack.batches.tokens)
-        self.positions = size * length
-        self.trainer = trainer = Trainer(step, spec.initial_weights(random_key(0)), 0, devices)
-        self.weights = jax.tree.map(jax.numpy.copy, trainer.model)
+        self.training_positions = int(np.asarray(self.batches.mask).sum())
+        self.weights = spec.initial_weights(random_key(0))
+        self.state = trainer.start(self.weights, seed=0)
+        _, inputs, mask = next(TextPacker(texts, size, 1, is_sparse=False).pack(np.arange(size)))
+        self.batch, self.forward_positions = jax.device_put((inputs, mask)), int(mask.sum())
 
         started = time.perf_counter()
-        arguments = trainer.state, trainer.last_use, trainer.frozen, self.stack, trainer.key
-        memory = train_steps.lower(step, *arguments).compile().memory_analysis()
+        self.step = run_steps.compile(trainer.wrapped, self.state, self.batches)
+        memory: Any = self.step.memory_analysis()
         self.facts = {
             "cell": name,
             **dict(zip(AXES, (length, settings.model.hidden, size), strict=True)),
@@ -122,18 +125,18 @@ class Contender:
             + memory.output_size_in_bytes
             - memory.alias_size_in_bytes,
         }
-        self.network = compiled(lambda weights, tokens: spec.assemble(weights)(tokens, tokens.mask))
+        self.network = forward.compile(spec, False, size, self.weights, *self.batch)
 
-    def training(self, stacks: int) -> int:
-        """Take steps in whole stacks, as training does, and wait for them. Returns the tokens read."""
-        for _ in range(stacks):
-            self.trainer.learn(self.stack)
-        jax.block_until_ready(self.trainer.state)
-        return stacks * int(self.stack.size) * self.positions
+    def training(self, calls: int) -> int:
+        """Take several steps in each call, as training does, and wait for them. Returns the tokens read."""
+        for _ in range(calls):
+            self.state, _ = self.step(self.state, self.batches)
+        jax.block_until_ready(self.state)
+        return calls * self.training_positions
 
-    def forward(self, steps: int) -> int:
-        jax.block_until_ready([self.network(self.weights, self.tokens) for _ in range(steps)])
-        return steps * self.positions
+    def forward(self, calls: int) -> int:
+        jax.block_until_ready([self.network(self.weights, *self.batch) for _ in range(calls)])
+        return calls * self.forward_positions
 
 
 def race(contenders: list[Contender], seconds: float) -> list[dict[str, Any]]:

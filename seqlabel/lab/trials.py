@@ -1,32 +1,31 @@
 """The runs of a comparison. They share one split, and a tokenizer wherever their settings allow."""
 
-import math
 import time
 from collections.abc import Callable
 
 import msgspec
 import numpy as np
 
-from seqlabel.analysis import calibration, metrics
 from seqlabel.analysis.lengths import accuracy_by_length
-from seqlabel.analysis.metrics import Probabilities
 from seqlabel.cells.spec import CellSpec
 from seqlabel.config.settings import Settings
 from seqlabel.config.text import TextSettings
 from seqlabel.data.corpus import Corpus
-from seqlabel.errors import DivergedError, InputError
-from seqlabel.inference.fold_model import spec_of
-from seqlabel.inference.forward import probabilities_of
-from seqlabel.inference.scoring import check_labels, targets_of
+from seqlabel.errors import DivergedError
+from seqlabel.inference.fold_model import Calibration
+from seqlabel.inference.scoring import targets_of
 from seqlabel.lab.cells import outside_embedding
 from seqlabel.linear.model import LinearModel
 from seqlabel.model_spec import ModelSpec
+from seqlabel.objectives import objective_of
+from seqlabel.objectives.base import Outputs
 from seqlabel.runs.manifest import RunManifest
 from seqlabel.text.tokenizer import Fitted, fit_tokenizer
+from seqlabel.training.calibration import calibrate
 from seqlabel.training.devices import Devices
-from seqlabel.training.memory import check_memory
-from seqlabel.training.session import Session
-from seqlabel.training.splits import Splits, make_folds, warn_of_overlap, with_test_part
+from seqlabel.training.fitting import TrainingSpec, finish_model, train_network, untrained_model
+from seqlabel.training.signals import Signals
+from seqlabel.training.splits import Splits, split
 
 METRICS = ("accuracy", "macro_f1", "auc", "loss")
 
@@ -45,20 +44,16 @@ class Trial(msgspec.Struct, kw_only=True):
     seconds: float = 0.0  # all of it, compiling included
 
 
-class Arena:
+class TrialRunner:
     """The rows that every run trains on and is scored on, split as `train` would split them."""
 
-    def __init__(self, parts: Splits, settings: Settings, record: RunManifest, devices: Devices) -> None:
-        self.record, self.devices = record, devices
-        parts = with_test_part(parts, settings)
-        for name in parts.keys() - {"train"}:
-            check_labels(parts[name], record, f"The {name} part")
-        warn_of_overlap(parts)
-        (self.fold,) = make_folds(parts, settings.training)
+    def __init__(self, parts: Splits, settings: Settings, manifest: RunManifest, devices: Devices) -> None:
+        self.manifest, self.objective, self.devices = manifest, objective_of(manifest), devices
+        parts, (self.fold,) = split(parts, settings, manifest)
         self.scored = {"validation": self.fold.validation} | (
             {"test": parts["test"]} if "test" in parts else {}
         )
-        self.targets = {name: targets_of(corpus, record) for name, corpus in self.scored.items()}
+        self.targets = {name: targets_of(corpus, manifest) for name, corpus in self.scored.items()}
         self._fitted: dict[TextSettings, Fitted] = {}
         tokenizer = self.fitted(settings.text).tokenizer
         self.lengths = {
@@ -70,71 +65,61 @@ class Arena:
             self._fitted[text] = fit_tokenizer(text, self.fold.train.chunks)
         return self._fitted[text]
 
-    def spec(self, cell: CellSpec, settings: Settings) -> ModelSpec:
-        return spec_of(self._record(settings), cell, self.fitted(settings.text).tokenizer.size)
+    def model_spec(self, cell: CellSpec, settings: Settings) -> ModelSpec:
+        return self._spec(cell, settings).model_spec(self.fitted(settings.text).tokenizer.size)
 
     def check_fits(self, cell: CellSpec, settings: Settings) -> None:
-        texts = self.fitted(settings.text).encoded
-        check_memory(self.spec(cell, settings), texts, settings.training.batch_size, self.devices.all)
-
-    def check_defined(self, metric: str) -> None:
-        for name, targets in self.targets.items():
-            undecided = np.full((len(targets), len(self.record.classes)), 0.5)
-            if math.isnan(metrics.monitor(metric, targets, undecided)):
-                raise InputError(f"The {name} rows leave {metric} undefined. Choose another --metric.")
+        tokenizer, texts, _ = self.fitted(settings.text)
+        self._spec(cell, settings).check_fits(tokenizer.size, texts)
 
     def run_network(self, cell: CellSpec, settings: Settings) -> Trial:
-        spec, started = self.spec(cell, settings), time.perf_counter()
+        spec, started = self._spec(cell, settings), time.perf_counter()
+        model, texts = untrained_model(spec, self.fitted(settings.text))
         trial = Trial(
-            parameters=spec.parameters,
-            outside_embedding=outside_embedding(spec),
+            parameters=model.spec.parameters,
+            outside_embedding=outside_embedding(model.spec),
             hidden=settings.model.hidden,
         )
-        session = Session(self._record(settings), cell, self.devices, None, started=False)
         try:
-            member = session.train_member(self.fold, self.fitted(settings.text))
-            trial.history, trial.best_epoch = member.tuning.history, member.tuning.best_epoch
-            self._score(
-                trial,
-                lambda part: member.probabilities(member.logits(part))["network"],
-                member.tuning.thresholds.get("network"),
-            )
+            train_network(spec, model, texts, self.fold, Signals(None, is_deferred=False))
+            finish_model(spec, model, self.fold)
+            trial.history, trial.best_epoch = model.tuning.history, model.tuning.best_epoch
+            self._score(trial, "network", model.outputs, model.tuning)
         except DivergedError as error:
             trial.diverged, trial.scores, trial.by_length = str(error), {}, {}
         trial.seconds = time.perf_counter() - started
         return trial
 
     def run_linear(self, settings: Settings) -> Trial:
-        started, record, targets = time.perf_counter(), self.record, self.targets["validation"]
-        model = LinearModel.fit(
-            self.fold.train.chunks, targets_of(self.fold.train, record), len(record.classes)
-        )
+        started, train = time.perf_counter(), self.fold.train
+        model = LinearModel.fit(train.chunks, targets_of(train, self.manifest), len(self.manifest.classes))
         trial = Trial(parameters=model.parameters, seconds=time.perf_counter() - started)
-        logits = model.logits(self.fold.validation.chunks())
-        temperature = calibration.fit_temperature(logits, targets) if settings.training.calibrate else 1.0
 
-        def predict(part: Corpus) -> Probabilities:
-            return probabilities_of(model.logits(part.chunks()) / temperature, record.multi_label)
+        def outputs_of(part: Corpus) -> dict[str, Outputs]:
+            return {"linear": model.logits(part.chunks())}
 
-        thresholds = None
-        if record.multi_label:
-            thresholds = calibration.tune_thresholds(targets, predict(self.fold.validation)).tolist()
-        self._score(trial, predict, thresholds)
+        found, outputs = Calibration(), outputs_of(self.fold.validation)
+        calibrate(found, self.objective, outputs, self.targets["validation"], settings.training.calibrate)
+        self._score(trial, "linear", outputs_of, found)
         return trial
 
-    def _record(self, settings: Settings) -> RunManifest:
-        vectors = self.fitted(settings.text).vectors
-        width = {"embedding": vectors.table.shape[1]} if vectors else {}
-        return msgspec.structs.replace(self.record, settings=settings.flat() | width)
+    def _spec(self, cell: CellSpec, settings: Settings) -> TrainingSpec:
+        spec = TrainingSpec(settings, cell, self.objective, self.manifest.classes, self.devices)
+        return spec.with_vectors_of(self.fitted(settings.text))
 
     def _score(
-        self, trial: Trial, predict: Callable[[Corpus], Probabilities], thresholds: list[float] | None
+        self,
+        trial: Trial,
+        member: str,
+        outputs_of: Callable[[Corpus], dict[str, Outputs]],
+        calibration: Calibration,
     ) -> None:
+        thresholds = calibration.thresholds.get(member)
         for name, part in self.scored.items():
-            with np.errstate(invalid="ignore"):
-                targets, probabilities = self.targets[name], predict(part)
-            if not np.isfinite(probabilities).all():  # a state can overflow on longer texts
+            targets, outputs = self.targets[name], outputs_of(part)
+            if not np.isfinite(outputs[member]).all():  # a state can overflow on longer texts
                 raise DivergedError(f"The outputs on the {name} part aren't finite.")
-            scores = metrics.score(targets, probabilities, self.record.classes, thresholds=thresholds)
+            predictions = calibration.predictions(self.objective, outputs)[member]
+            scores = self.objective.score(targets, predictions, self.manifest.classes, thresholds=thresholds)
             trial.scores[name] = {metric: scores[metric] for metric in METRICS}
-            trial.by_length[name] = accuracy_by_length(targets, probabilities, self.lengths[name], thresholds)
+            trial.by_length[name] = accuracy_by_length(targets, predictions, self.lengths[name], thresholds)

@@ -10,7 +10,6 @@ hidden   width of a cell's state
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
@@ -26,11 +25,6 @@ class Tokens(NamedTuple):
 
     words: Int[Array | np.ndarray, "words pieces"]  # rows of the embedding table; 0 fills up
     ids: Int[Array | np.ndarray, "time batch"]  # places in `words`
-    lengths: Int[Array | np.ndarray, " batch"]
-
-    @property
-    def mask(self) -> Mask:
-        return jnp.arange(len(self.ids))[:, None] < self.lengths
 
 
 class Lookup(NamedTuple):

@@ -6,7 +6,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from seqlabel.cells.base import glorot
-from seqlabel.nn.arrays import Lookup, Mask, Tokens
+from seqlabel.nn.arrays import Lookup, Mask, Sequence, Tokens
 from seqlabel.nn.model import Head, Inputs, Logits, Network, Perturbation
 from seqlabel.nn.pooling import Pooled
 
@@ -33,9 +33,12 @@ class BagNetwork(Network):
     def features(
         self, inputs: Inputs, mask: Mask, rngs: nnx.Rngs | None = None, perturbation: Perturbation = None
     ) -> Pooled:
-        x = self.embedding(inputs) if isinstance(inputs, Tokens) else inputs
+        x = self.precompute(inputs)
         assert isinstance(x, Lookup)
         return self._dense(x, mask.astype(float))
+
+    def precompute(self, inputs: Inputs) -> Sequence:
+        return self.embedding(inputs) if isinstance(inputs, Tokens) else inputs
 
     def faded(self, tokens: Tokens, mask: Mask, strength: Float[Array, "time batch"]) -> Logits:
         return self.head(self._dense(self.embedding(tokens), mask * strength))

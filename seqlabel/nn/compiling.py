@@ -1,14 +1,17 @@
-"""`jax.jit` with the options that this package's programs want, set for them alone."""
+"""`jax.jit` with the options that this package's programs want, and a bound on how many are kept."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import jax
 
 GENERATOR = "unsafe_rbg"
+# XLA stops at 256-bit vectors unless told; a CPU without wider ones, or a GPU, ignores this.
+OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 
 # For a program on several devices. Only a CPU's compiler reads these.
-SPLIT = {
+SHARDED = OPTIONS | {
     # Each device has a core, and more threads would get in the others' way.
     "xla_cpu_multi_thread_eigen": False,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
@@ -18,10 +21,40 @@ SPLIT = {
 }
 
 
-def compiled(function: Callable[..., Any], split: bool = False, **options: Any) -> Any:
-    # XLA stops at 256-bit vectors unless told; a CPU without wider ones, or a GPU, ignores this.
-    flags = {"xla_cpu_prefer_vector_width": 512} | (SPLIT if split else {})
-    return jax.jit(function, compiler_options=flags, **options)
+class Compiled:
+    """Like `jax.jit(function)`, but only the programs that were used last are kept.
+
+    JAX keeps every program for as long as its function lives, and a process dies at 65,530 memory mappings,
+    which some hundred programs reach. So each program gets a function of its own, which dies with it.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        static: int = 0,
+        donated: int | tuple[int, ...] = (),
+        options: Mapping[str, Any] = OPTIONS,
+        kept: int = 16,
+    ) -> None:
+        """The first `static` arguments are compiled in. `donated` counts among the others, from 0."""
+
+        def jit(constants: tuple[Hashable, ...], signature: Hashable = None) -> Any:
+            return jax.jit(
+                functools.partial(function, *constants),
+                donate_argnums=donated,
+                compiler_options=dict(options),
+            )
+
+        self.static, self.jit, self.cached_jit = static, jit, functools.lru_cache(kept)(jit)
+
+    def __call__(self, *arguments: Any) -> Any:
+        constants, arrays = arguments[: self.static], arguments[self.static :]
+        leaves, structure = jax.tree.flatten(arrays)
+        return self.cached_jit(constants, (structure, *(leaf.shape for leaf in leaves)))(*arrays)
+
+    def compile(self, *arguments: Any) -> jax.stages.Compiled:
+        """A new program that belongs to the caller. It takes the arguments that aren't static."""
+        return self.jit(arguments[: self.static]).lower(*arguments[self.static :]).compile()
 
 
 def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,6 +66,6 @@ def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments: jax.device_get(program(*arguments))
 
 
-def random_key(seed: int) -> jax.Array:
+def random_key(seed: int | jax.Array) -> jax.Array:
     """A key of XLA's own generator, which compiles and draws much faster than JAX's default."""
     return jax.random.key(seed, impl=GENERATOR)

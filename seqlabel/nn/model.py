@@ -7,7 +7,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from seqlabel.cells.base import glorot
-from seqlabel.nn.arrays import Mask, Sequence, Tokens, materialize
+from seqlabel.nn.arrays import Lookup, Mask, Sequence, Tokens, materialize
 from seqlabel.nn.dropout import dropout
 from seqlabel.nn.embedding import Embedding
 from seqlabel.nn.pooling import Convolution, Pooled, Pooling
@@ -55,7 +55,7 @@ class Network(nnx.Module):
         self, inputs: Inputs, mask: Mask, rngs: nnx.Rngs | None = None, perturbation: Perturbation = None
     ) -> Pooled:
         """One vector for each sequence."""
-        x = self.embedding(inputs, rngs) if isinstance(inputs, Tokens) else inputs
+        x = self.embed(inputs, rngs)
         if perturbation is not None:
             x = materialize(x) + perturbation
         outputs, last, _ = self.encoder.encode(x, mask, rngs=rngs)
@@ -64,6 +64,14 @@ class Network(nnx.Module):
         if self.convolution is not None:
             outputs, mask = self.convolution(outputs, mask)
         return self.pooling(outputs, mask)
+
+    def embed(self, inputs: Inputs, rngs: nnx.Rngs | None = None) -> Sequence:
+        return self.embedding(inputs, rngs) if isinstance(inputs, Tokens) else inputs
+
+    def precompute(self, inputs: Inputs) -> Sequence:
+        """Inputs with the same results, in which the work on each distinct word is done. For prediction."""
+        x = self.embed(inputs)
+        return self.encoder.project(x) if isinstance(x, Lookup) else x
 
     def faded(self, tokens: Tokens, mask: Mask, strength: Float[Array, "time batch"]) -> Logits:
         """The logits when each token's vector is scaled by its `strength`."""

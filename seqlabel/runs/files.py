@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import shutil
 import zlib
 from collections.abc import Iterator, Mapping
@@ -14,7 +13,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from seqlabel.errors import InputError, SeqlabelError, StorageError
+from seqlabel.errors import InputError, SeqlabelError, StorageError, reason
 
 Content = TypeVar("Content")
 
@@ -46,12 +45,6 @@ def reading(path: Path, remedy: str = RESTORE) -> Iterator[None]:
         raise
     except Exception as error:  # libraries report a damaged file in many ways
         raise InputError(f"{path} is missing or damaged ({reason(error)}). {remedy}") from error
-
-
-def reason(error: Exception) -> str:
-    if code := re.search(r"os_error_code='(\d+)'", str(error)):  # TensorStore's, after a long preamble
-        return os.strerror(int(code[1]))
-    return getattr(error, "strerror", None) or (str(error).strip() or repr(error)).splitlines()[0][:300]
 
 
 def draft_of(path: Path) -> Path:

@@ -30,6 +30,7 @@ class RunManifest(msgspec.Struct, kw_only=True):
     sources: dict[str, str]  # by part; empty for data that was passed in memory
     source_digests: dict[str, Sha256] = {}  # of the paths of those that are files or folders
     fingerprints: dict[str, str]
+    given_in_python: tuple[str, ...] = ()  # arguments that no file can hold, and that resuming needs again
     environment: dict[str, str]
 
     def __post_init__(self) -> None:

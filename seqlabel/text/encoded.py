@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int, Integer
 
-from seqlabel.text.rules import Rules
+if TYPE_CHECKING:
+    from seqlabel.text.rules import Rules
 
 PADDING = 0
 UNKNOWN = 1
@@ -58,7 +59,7 @@ class Ragged(NamedTuple):
         removed_before_end = np.searchsorted(np.flatnonzero(~wanted), self.lengths.cumsum())
         return Ragged(self.values[wanted], self.lengths - np.diff(removed_before_end, prepend=0), self.lost)
 
-    def cut(self, rules: Rules) -> "Ragged":
+    def cut(self, rules: "Rules") -> "Ragged":
         kept = np.minimum(self.lengths, rules.max_length)
         lost = self.lengths - kept
         if not lost.any():

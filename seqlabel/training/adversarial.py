@@ -1,41 +1,42 @@
-"""Adversarial training on the embedded text (Miyato et al., 2017)."""
+"""Adversarial training on the embedded inputs (Miyato et al., 2017)."""
 
-from collections.abc import Callable
+import dataclasses
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PyTree, Scalar
+from jaxtyping import Array, Float, PyTree
 
-from seqlabel.model_spec import Weights
-from seqlabel.nn.arrays import Mask
+from seqlabel.nn.arrays import materialize
+from seqlabel.training.step import Batch, Metrics, Step, TrainState
+from seqlabel.training.wrapper import Wrapper
 
-Embedded = Float[Array, "time batch inputs"]
 
+@dataclasses.dataclass(frozen=True)
+class AdversarialStep(Wrapper):
+    """Updates by the mean of the gradients on clean and on perturbed inputs, and reports the clean metrics.
 
-def with_adversary(
-    loss_of: Callable[[Weights, Embedded], tuple[Scalar, Array]],
-    weights: Weights,
-    clean: Embedded,
-    mask: Mask,
-    size: float,
-) -> tuple[tuple[Scalar, Array], Weights]:
-    """The clean loss and logits, and the mean of the gradients on clean and on nudged texts.
-
-    Each text moves up the loss's slope by `size` times its own norm.
+    Each sequence is perturbed along the loss's gradient, by `size` times its own norm.
     """
-    distance = size * _norm(clean * mask[..., None])
 
-    def one_pass(carry: PyTree, _: None) -> PyTree:
-        nudge, total = carry
-        result, (gradient, slope) = jax.value_and_grad(loss_of, (0, 1), has_aux=True)(weights, nudge)
-        nudge = slope * (distance / (_norm(slope) + 1e-15))
-        return (nudge, jax.tree.map(lambda a, b: a + b / 2, total, gradient)), result
+    step: Step
+    size: float
 
-    # A loop of two turns compiles the network once.
-    start = jax.tree.map(jnp.zeros_like, (clean, weights))
-    (_, gradient), (losses, logits) = jax.lax.scan(one_pass, start, length=2)
-    return (losses[0], logits[0]), gradient
+    def __call__(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+        clean = materialize(self.step.spec.assemble(state.weights | state.frozen).embed(batch.inputs))
+        distance = self.size * _norm(clean * batch.mask[..., None])
+        gradients_of = jax.grad(self.step.loss, argnums=(0, 3), has_aux=True)
+
+        def one_pass(carry: PyTree, _: None) -> PyTree:
+            perturbation, mean = carry
+            (gradient, of_inputs), metrics = gradients_of(state.weights, state, batch, perturbation)
+            perturbation = of_inputs * (distance / (_norm(of_inputs) + 1e-15))
+            return (perturbation, jax.tree.map(lambda a, b: a + b / 2, mean, gradient)), metrics
+
+        # The first pass has a perturbation of zero. As a loop, the two passes compile the network once.
+        zeros = jax.tree.map(jnp.zeros_like, (clean, state.weights))
+        (_, gradient), metrics = jax.lax.scan(one_pass, zeros, length=2)
+        return self.step.update(state, gradient), {name: both[0] for name, both in metrics.items()}
 
 
-def _norm(texts: Embedded) -> Float[Array, "batch 1"]:
-    return jnp.sqrt(jnp.square(texts).sum(axis=2).sum(axis=0))[:, None]
+def _norm(sequences: Float[Array, "time batch inputs"]) -> Float[Array, "batch 1"]:
+    return jnp.sqrt(jnp.square(sequences).sum(axis=2).sum(axis=0))[:, None]

@@ -1,33 +1,26 @@
-"""What is settled after the last epoch: the linear model, temperatures, the blend and thresholds."""
+"""What is fitted on validation rows after the last epoch: temperatures, the blend's weight and thresholds."""
 
 import logging
 
-from seqlabel.analysis import calibration
-from seqlabel.config.training import TrainingSettings
-from seqlabel.inference.fold_model import FoldModel
-from seqlabel.inference.scoring import targets_of
-from seqlabel.linear.model import LinearModel
-from seqlabel.runs.manifest import RunManifest
-from seqlabel.training.splits import Fold
+from seqlabel.inference.fold_model import Calibration
+from seqlabel.objectives.base import Objective, Outputs, Targets
 
 log = logging.getLogger(__name__)
 
 
-def tune(member: FoldModel, fold: Fold, record: RunManifest, settings: TrainingSettings) -> None:
-    if not (settings.blend or settings.calibrate or record.multi_label):
-        return
-    if settings.blend:
-        log.info("Fitting the linear model.")
-        labels = targets_of(fold.train, record)
-        member.linear = LinearModel.fit(fold.train.chunks, labels, len(record.classes))
-    tuning = member.tuning
-    targets, logits = targets_of(fold.validation, record), member.logits(fold.validation)
-    if settings.calibrate:
-        tuning.temperature = calibration.fit_temperature(logits["network"], targets)
-    if settings.blend:
-        tuning.linear_temperature = calibration.fit_temperature(logits["linear"], targets)
-        tuning.network_weight = calibration.blend_weight(targets, *member.probabilities(logits).values())
-        log.info(f"The blend gives the network a weight of {tuning.network_weight:.2f}.")
-    if record.multi_label:
-        for name, probabilities in member.probabilities(logits).items():
-            tuning.thresholds[name] = calibration.tune_thresholds(targets, probabilities).tolist()
+def calibrate(
+    found: Calibration, objective: Objective, outputs: dict[str, Outputs], targets: Targets, temperature: bool
+) -> None:
+    """Fill in `found` for the outputs of "network", "linear" or both."""
+    is_blend = len(outputs) == 2
+    if temperature and "network" in outputs:
+        found.temperature = objective.fit_temperature(outputs["network"], targets)
+    if (temperature or is_blend) and "linear" in outputs:
+        found.linear_temperature = objective.fit_temperature(outputs["linear"], targets)
+    if is_blend:
+        network, linear = found.predictions(objective, outputs).values()
+        found.network_weight = objective.fit_blend(network, linear, targets)
+        log.info(f"The blend gives the network a weight of {found.network_weight:.2f}.")
+    for name, predictions in found.predictions(objective, outputs).items():
+        if thresholds := objective.fit_thresholds(predictions, targets):
+            found.thresholds[name] = thresholds

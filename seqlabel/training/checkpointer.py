@@ -1,106 +1,135 @@
 """When a training is saved: after each epoch, every few minutes, and when it is asked to stop."""
 
-import contextlib
 import logging
-import signal
-import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import jax
 import msgspec
+import numpy as np
+from jaxtyping import PyTree
 
 from seqlabel.config.training import TrainingSettings
-from seqlabel.errors import StoppedError
+from seqlabel.model_spec import Weights
 from seqlabel.runs.files import write_weights
 from seqlabel.runs.folder import WEIGHTS
-from seqlabel.training.stopping import EpochMetrics, Progress, should_stop
-from seqlabel.training.trainer import Trainer
+from seqlabel.training.average import model_weights
+from seqlabel.training.devices import Devices, local
+from seqlabel.training.early_stopping import should_stop
+from seqlabel.training.progress import EpochMetrics, Progress
+from seqlabel.training.signals import Signals
+from seqlabel.training.step import TrainState
 
 log = logging.getLogger(__name__)
 
+STORED_NAMES = {"accuracy": "correct"}  # of the epoch's totals
+CALLS_BETWEEN_VOTES = 8  # several processes vote on saving, and a vote waits for the devices
 
-class Signals(contextlib.ExitStack):
-    """Turns Ctrl-C and SIGTERM into a `StoppedError` that says how to go on."""
 
-    def __init__(self, how_to_resume: str | None, patient: bool) -> None:
-        """While `patient`, a signal is only noted, for the checkpointer to act on."""
-        super().__init__()
-        self.how_to_resume, self.patient, self.number = how_to_resume, patient, 0
-        if how_to_resume and threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
-                self.callback(signal.signal, number, signal.signal(number, self._receive) or signal.SIG_DFL)
+class Position(msgspec.Struct):
+    """What a checkpoint holds beside its arrays."""
 
-    @contextlib.contextmanager
-    def deferred(self) -> Iterator[None]:
-        """For work that would be lost if it were not saved first."""
-        before, self.patient = self.patient, True
-        yield
-        self.patient = before
-        if not self.patient:
-            self.stop_for(self.number)
-
-    def stop_for(self, number: int) -> None:
-        if number:
-            raise StoppedError(f"Stopped and saved. To go on: {self.how_to_resume}", number)
-
-    def _receive(self, number: int, frame: Any) -> None:
-        if self.number == number == signal.SIGINT:  # a second Ctrl-C does not wait for the save
-            raise KeyboardInterrupt
-        self.number = number
-        if not self.patient:
-            self.stop_for(number)
+    history: list[EpochMetrics] = []
+    batches: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0  # these three count the unfinished epoch
+    tokens: int = 0
+    seconds: Annotated[float, msgspec.Meta(ge=0)] = 0.0
 
 
 class Checkpointer:
     """Keeps the checkpoints in one model's folder. Without a folder, it keeps nothing."""
 
-    def __init__(self, folder: Path | None, settings: TrainingSettings, signals: Signals) -> None:
-        self.folder, self.settings, self.signals = folder, settings, signals
-        self.saved_at = time.monotonic()
+    def __init__(
+        self,
+        folder: Path | None,
+        settings: TrainingSettings,
+        metric_names: tuple[str, ...],
+        devices: Devices,
+        signals: Signals,
+    ) -> None:
+        self.folder, self.settings, self.metric_names = folder, settings, metric_names
+        self.devices, self.signals = devices, signals
+        self.saved_at, self.calls = time.monotonic(), 0
         self.restored_seconds = 0.0  # that the training had taken before it was resumed
 
-    def restore(self, trainer: Trainer) -> Progress:
+    def restore(self, state: TrainState) -> tuple[TrainState, Weights, Progress]:
+        """The newest state, best weights and progress; without a checkpoint, those of a start at `state`."""
+        best, progress = model_weights(state), Progress(self.metric_names)
         if self.folder is None:
-            return Progress()
+            return state, best, progress
         from seqlabel.runs import checkpoints  # Orbax is slow to import
 
-        saved = checkpoints.load_newest(self.folder, trainer.arrays(), self._checked)
+        saved = checkpoints.load_newest(self.folder, self._arrays(state, best, progress), self._parse)
         if saved is None:
             if (self.folder / WEIGHTS).exists():
                 log.warning(f"{self.folder} has no checkpoint, so its training starts from the first epoch.")
-            return Progress()
-        arrays, progress = saved
-        trainer.restore(arrays)
-        self.restored_seconds = progress.seconds + seconds_of(progress.history)
+            return state, best, Progress(self.metric_names)
+        arrays, position = saved
+        rest = jax.tree.map_with_path(
+            lambda at, _: arrays["optimizer"][_name(at)], self._rest(state, progress)
+        )
+        own, totals = rest.pop("state"), progress.totals
+        state = state._replace(
+            weights=arrays["latest"], optimizer=own["optimizer"], steps=own["steps"], extras=rest
+        )
+        progress = Progress(self.metric_names, position.history)
+        progress.totals = {name: np.float32(own["totals"][STORED_NAMES.get(name, name)]) for name in totals}
+        progress.steps, progress.batches, progress.tokens = (
+            int(state.steps),
+            position.batches,
+            position.tokens,
+        )
+        progress.seconds = position.seconds
+        self.restored_seconds = position.seconds + seconds_of(position.history)
         log.info(f"Resuming after {progress.epoch - 1:,} epochs and {progress.batches:,} batches.")
-        return progress
+        return state, arrays["best"], progress
 
-    def save_if_due(self, trainer: Trainer, progress: Progress) -> None:
+    def save_if_due(self, state: TrainState, best: Weights, progress: Progress) -> None:
+        self.calls += 1
+        if self.folder is None or progress.unread is None:  # no step was taken since the last save
+            return
+        if self.devices.is_cluster and self.calls % CALLS_BETWEEN_VOTES:
+            return
         is_late = time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds
-        if self.folder and any(trainer.devices.agree([self.signals.number, is_late])):
-            self.save(trainer, progress, is_best=False)
+        if any(self.devices.all_max([self.signals.number, is_late])):
+            self.save(state, best, progress, is_best=False)
 
-    def save(self, trainer: Trainer, progress: Progress, is_best: bool) -> None:
+    def save(self, state: TrainState, best: Weights, progress: Progress, is_best: bool) -> None:
         if self.folder is None:
             return
         from seqlabel.runs import checkpoints
 
-        if is_best and trainer.devices.is_writer:  # an unfinished run predicts with its best epoch so far
-            write_weights(self.folder / WEIGHTS, trainer.best_model)
-        checkpoints.save(self.folder, (progress.epoch, progress.batches), trainer.arrays(), progress)
-        self.saved_at = time.monotonic()
-        self.signals.stop_for(int(trainer.devices.agree([self.signals.number])[0]))
+        progress.catch_up()
+        seconds = progress.seconds if progress.batches else 0.0
+        position = Position(progress.history, progress.batches, progress.tokens, seconds)
+        if is_best and self.devices.is_writer:  # an unfinished run predicts with its best epoch so far
+            write_weights(self.folder / WEIGHTS, local(best | state.frozen))
+        arrays = self._arrays(state, best, progress)
+        checkpoints.save(self.folder, (progress.epoch, progress.batches), arrays, position)
+        self.saved_at, progress.seconds = time.monotonic(), seconds  # saving is not timed
+        self.signals.stop_for(int(self.devices.all_max([self.signals.number])[0]))
 
-    def _checked(self, stored: Any) -> Progress:
-        progress = msgspec.convert(stored, Progress)
-        progress.history = [record | {"epoch": epoch} for epoch, record in enumerate(progress.history, 1)]
-        should_stop(progress.history, self.settings)  # fails if a score is missing
-        if not (0 <= progress.batches < 2**31 and progress.seconds >= 0):
-            raise ValueError("its place in the epoch is impossible")
-        return progress
+    def _arrays(self, state: TrainState, best: Weights, progress: Progress) -> dict[str, PyTree]:
+        """What a checkpoint holds. The weights are apart from the rest, so that they can be read alone."""
+        rest = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(self._rest(state, progress))}
+        return {"best": best, "latest": state.weights, "optimizer": rest}
+
+    def _rest(self, state: TrainState, progress: Progress) -> dict[str, PyTree]:
+        totals = {STORED_NAMES.get(name, name): total for name, total in progress.totals.items()}
+        # The format has a place for the step that diverged, though such a state is never saved.
+        own = self.devices.replicate({"totals": totals, "diverged_at": np.int32(0)})
+        return {"state": own | {"optimizer": state.optimizer, "steps": state.steps}, **state.extras}
+
+    def _parse(self, stored: Any) -> Position:
+        position = msgspec.convert(stored, Position)
+        position.history = [figures | {"epoch": epoch} for epoch, figures in enumerate(position.history, 1)]
+        should_stop(position.history, self.settings)  # fails if a score is missing
+        return position
 
 
 def seconds_of(history: list[EpochMetrics]) -> float:
-    return sum(record.get("seconds", 0.0) for record in history)
+    return sum(figures.get("seconds", 0.0) for figures in history)
+
+
+def _name(path: jax.tree_util.KeyPath) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")

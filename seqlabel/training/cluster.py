@@ -10,8 +10,7 @@ from collections.abc import Iterator
 import jax
 
 from seqlabel.config.training import ClusterSettings
-from seqlabel.errors import InputError, SeqlabelError, StoppedError
-from seqlabel.runs.files import reason
+from seqlabel.errors import InputError, SeqlabelError, StoppedError, reason
 
 SLURM_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID")
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")

@@ -1,20 +1,20 @@
 """Data parallelism: every device holds the weights and a slice of each batch, and XLA sums the gradients."""
 
+import json
 import zlib
 from typing import Any
 
 import jax
-import msgspec
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, make_single_device_sharding
 from jaxtyping import PyTree
 
 from seqlabel.config.training import ClusterSettings
+from seqlabel.cores import devices_up_to
 from seqlabel.errors import InputError
-from seqlabel.nn.arrays import Tokens
-from seqlabel.nn.cores import core_count, devices_up_to
+from seqlabel.limits import core_count
 from seqlabel.training.cluster import join
-from seqlabel.training.loss import Batch
+from seqlabel.training.step import Batch
 
 
 class Devices:
@@ -24,39 +24,41 @@ class Devices:
         available = devices_up_to(settings.devices or (2 if core_count() == 2 else 1))
         if (settings.devices or 0) > len(available):
             raise InputError(f"--devices {settings.devices} is more than the {len(available)} JAX sees.")
-        self.all = available[: settings.devices]
+        # A recurrent step is bound by its latency, which more accelerators only add to, unless it is large.
+        is_one_enough = available[0].platform != "cpu" and jax.process_count() == 1
+        self.all = available[: settings.devices or (1 if is_one_enough else None)]
         self.is_writer, self.is_cluster = jax.process_index() == 0, jax.process_count() > 1
         self.mesh = Mesh(np.array(self.all), ("batch",))
-
-        def sharding(*axes: str | None) -> Any:
-            if len(self.all) == 1:
-                return make_single_device_sharding(self.all[0])
-            return NamedSharding(self.mesh, PartitionSpec(*axes))
-
-        self.whole, by_text = sharding(), sharding(None, "batch")  # batches come in stacks
-        self.batch = Batch(
-            Tokens(self.whole, sharding(None, None, "batch"), by_text), by_text, by_text, self.whole
-        )
 
     def __str__(self) -> str:
         hosts = f" in {jax.process_count()} processes" if self.is_cluster else ""
         return f"{len(self.all)} × {self.all[0].device_kind}{hosts}"
 
     def describe(self) -> dict[str, str]:
-        """For the record. Unless JAX is told otherwise, float32 products use an accelerator's fast units."""
+        """For the manifest. Unless JAX is told not to, float32 products use an accelerator's fast units."""
         fastest = {"gpu": "tensorfloat32", "tpu": "bfloat16"}.get(self.all[0].platform, "float32")
         chosen = jax.default_matmul_precision.value
         return {"devices": str(self), "float32_products": chosen or fastest}
 
     def replicate(self, tree: PyTree) -> PyTree:
-        return jax.tree.map(lambda array: _place(array, self.whole), tree)
+        return jax.tree.map(lambda array: _place(array, self._sharding()), tree)
 
-    def split(self, batch: Batch) -> Batch:
-        return jax.tree.map(
-            _place, batch, self.batch._replace(table_rows=None) if batch.table_rows is None else self.batch
-        )
+    def shard(self, batch: Batch) -> Batch:
+        """Give each device its rows of some stacked batches. What all rows share is replicated."""
 
-    def agree(self, values: list[float]) -> list[float]:
+        def place_input(array: np.ndarray) -> jax.Array:
+            is_by_position = array.shape[:3] == batch.mask.shape
+            return _place(array, self._sharding(None, None, "batch") if is_by_position else self._sharding())
+
+        by_row = (_place(array, self._sharding(None, "batch")) for array in (batch.targets, batch.weights))
+        return Batch(*jax.tree.map(place_input, (batch.inputs, batch.mask)), *by_row)
+
+    def _sharding(self, *axes: str | None) -> jax.sharding.Sharding:
+        if len(self.all) == 1:
+            return make_single_device_sharding(self.all[0])
+        return NamedSharding(self.mesh, PartitionSpec(*axes))
+
+    def all_max(self, values: list[float]) -> list[float]:
         """The greatest of each value over all processes, so that they all decide alike."""
         if not self.is_cluster:
             return values
@@ -64,7 +66,11 @@ class Devices:
 
         return process_allgather(np.array(values, np.float32)).max(axis=0).tolist()
 
-    def of_first(self, tree: PyTree) -> PyTree:
+    def barrier(self) -> None:
+        """Wait until every process has come this far."""
+        self.all_max([0])
+
+    def broadcast(self, tree: PyTree) -> PyTree:
         """The first process's arrays. Another processor may have worked them out a little differently."""
         if not self.is_cluster:
             return tree
@@ -74,8 +80,8 @@ class Devices:
 
     def check_same(self, name: str, value: Any) -> None:
         """Refuse to go on unless every process has this value."""
-        digest = zlib.crc32(msgspec.json.encode(value, order="sorted")) % 2**24  # exact as a float32
-        if self.agree([digest, -digest]) != [digest, -digest]:
+        digest = zlib.crc32(json.dumps(value, sort_keys=True).encode()) % 2**24  # exact as a float32
+        if self.all_max([digest, -digest]) != [digest, -digest]:
             raise InputError(f"The processes differ in their {name}. Give them all the same.")
 
 
@@ -84,7 +90,7 @@ def local(tree: PyTree) -> PyTree:
     return jax.device_put(jax.tree.map(lambda array: array.addressable_data(0), tree), jax.local_devices()[0])
 
 
-def _place(array: np.ndarray, sharding: jax.sharding.Sharding) -> jax.Array:
+def _place(array: Any, sharding: jax.sharding.Sharding) -> jax.Array:
     if sharding.is_fully_addressable:
         return jax.device_put(array, sharding)
     array = np.asarray(array)  # every process makes the same whole array, and gives its devices their parts

@@ -10,7 +10,7 @@ from rich import progress as bars
 
 from seqlabel.config.training import TrainingSettings
 from seqlabel.notices import console
-from seqlabel.training.stopping import EpochMetrics, Progress
+from seqlabel.training.progress import EpochMetrics, Progress
 
 log = logging.getLogger(__name__)
 
@@ -40,22 +40,26 @@ class Display(contextlib.ExitStack):
             self.writer = self.enter_context(SummaryWriter(str(tensorboard)))
 
     def advance(self, progress: Progress) -> None:
-        speed = f"{progress.tokens / progress.seconds:,.0f} tokens/s"
+        speed = f"{progress.tokens / progress.seconds:,.0f} tokens/s" if progress.tokens else ""
         self.bar.update(
             self.task, description=f"Epoch {progress.epoch}", completed=progress.tokens, speed=speed
         )
 
-    def finish_epoch(self, record: EpochMetrics, is_best: bool) -> None:
+    def finish_epoch(self, figures: EpochMetrics, is_best: bool) -> None:
         self.bar.reset(self.task, description="", speed="")
-        monitor, extra = self.settings.monitor, ""
+        monitor = self.settings.monitor
+        training, validation = [f"loss {figures['loss']:.4f}"], [f"{figures['validation_loss']:.4f}"]
+        if "accuracy" in figures:
+            training.append(f"accuracy {figures['accuracy']:.1%}")
+            validation.append(f"{figures['validation_accuracy']:.1%}")
         if monitor not in ("loss", "accuracy"):
-            extra = f", {monitor} {record[f'validation_{monitor}']:.4f}"
+            validation.append(f"{monitor} {figures[f'validation_{monitor}']:.4f}")
         log.info(
-            f"Epoch {record['epoch']:>2}: loss {record['loss']:.4f}, accuracy {record['accuracy']:.1%}; "
-            f"validation {record['validation_loss']:.4f}, {record['validation_accuracy']:.1%}{extra}; "
-            f"{record['seconds']:.1f} s, {record['tokens_per_second']:,.0f} tokens/s{' *' if is_best else ''}"
+            f"Epoch {figures['epoch']:>2}: {', '.join(training)}; validation {', '.join(validation)}; "
+            f"{figures['seconds']:.1f} s, {figures['tokens_per_second']:,.0f} tokens/s"
+            + (" *" if is_best else "")
         )
         if self.writer:
-            for name in record.keys() - {"epoch"}:
-                self.writer.add_scalar(name, record[name], record["epoch"])
+            for name in figures.keys() - {"epoch"}:
+                self.writer.add_scalar(name, figures[name], figures["epoch"])
             self.writer.flush()

@@ -17,7 +17,7 @@ def initial_weights(
     spec: ModelSpec, texts: Encoded, vectors: Vectors | None, settings: TrainingSettings
 ) -> Weights:
     """Random ones, but for what is known of the words."""
-    weights = spec.initial_weights(random_key(settings.seed))
+    weights: dict[str, Any] = spec.initial_weights(random_key(settings.seed))
     frozen = spec.settings.freeze_vectors
     if settings.context and TABLE in weights and not frozen:
         weights[TABLE] = _with_contexts(np.asarray(weights[TABLE]), texts, vectors, settings.context)

@@ -1,79 +1,56 @@
 """The training batches of each epoch, in a seeded order and already on their devices."""
 
 import collections
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
-from seqlabel.analysis.metrics import Targets
-from seqlabel.batching.packing import Packed, Shape, pack, pad, shape_of
-from seqlabel.batching.plans import shuffled_batches, training_shapes
+from seqlabel.batching.packing import Packed, Packer, Rows, pad
+from seqlabel.batching.plans import shuffled_batches
 from seqlabel.config.training import TrainingSettings
-from seqlabel.data.corpus import class_name
-from seqlabel.errors import InputError, did_you_mean
-from seqlabel.text.encoded import Encoded
+from seqlabel.objectives.base import Targets
 from seqlabel.training.devices import Devices
-from seqlabel.training.loss import Batch
-from seqlabel.training.trainer import STACK, Stack
+from seqlabel.training.multi_step import STEPS_PER_CALL, MultiStepBatch
+from seqlabel.training.step import Batch
 
 
 class BatchLoader:
     def __init__(
         self,
-        texts: Encoded,
+        packer: Packer,
         targets: Targets,
-        class_weights: Float[np.ndarray, " classes"],
         settings: TrainingSettings,
         devices: Devices,
-        sparse: bool,
+        weights_of: Callable[[Rows], np.ndarray] | None = None,
     ) -> None:
-        self.texts, self.targets, self.class_weights = texts, targets, class_weights
+        """`weights_of` gives the weights of some rows' targets in the loss. Without it, they are all 1."""
+        self.packer, self.targets, self.weights_of = packer, targets, weights_of
         self.settings, self.devices = settings, devices
-        self.shapes = training_shapes(texts, settings.batch_size, len(devices.all), sparse)
 
-    def epoch(self, number: int, skip: int = 0) -> Iterator[tuple[Stack, int]]:
-        """Each stack after the first `skip` batches, with its number of real tokens."""
-        for stack in self._stacks(number):
-            if (skip := skip - len(stack)) < 0:
-                batches = jax.tree.map(_stacked, *map(self._batch, stack))
-                tokens = int(batches.tokens.lengths.sum())
-                yield Stack(self.devices.split(batches), np.int32(len(stack))), tokens
+    def epoch(self, number: int, skip: int = 0) -> Iterator[MultiStepBatch]:
+        """All that comes after the epoch's first `skip` batches."""
+        for group in self._groups(number):
+            if (skip := skip - len(group)) < 0:
+                batches = [self._batch(packed) for packed in group]
+                yield self.devices.shard(
+                    jax.tree.map(lambda *arrays: pad(np.stack(arrays), STEPS_PER_CALL), *batches)
+                )
 
-    def _stacks(self, epoch: int) -> Iterator[list[Packed]]:
-        waiting = collections.defaultdict[Shape, list[Packed]](list)
-        for rows in shuffled_batches(self.texts.lengths, self.settings.batch_size, self.settings.seed, epoch):
-            for packed in pack(self.texts, rows, self.shapes):
-                waiting[shape := shape_of(packed)].append(packed)
-                if len(waiting[shape]) == STACK:
-                    yield waiting.pop(shape)
+    def _groups(self, epoch: int) -> Iterator[list[Packed]]:
+        """Batches of one shape, as many as a call takes."""
+        waiting = collections.defaultdict[Hashable, list[Packed]](list)
+        for rows in shuffled_batches(
+            self.packer.lengths, self.settings.batch_size, self.settings.seed, epoch
+        ):
+            for packed in self.packer.pack(rows):
+                waiting[packed.shapes].append(packed)
+                if len(waiting[packed.shapes]) == STEPS_PER_CALL:
+                    yield waiting.pop(packed.shapes)
         yield from waiting.values()
 
     def _batch(self, packed: Packed) -> Batch:
-        size, targets = len(packed.tokens.lengths), self.targets[packed.rows]
-        by_class = self.class_weights
-        weights = by_class[targets] if targets.ndim == 1 else np.where(targets, by_class, 1)
-        padded = pad(targets, size), pad(weights, size, dtype=np.float32)
-        return Batch(packed.tokens, *padded, packed.table_rows)
-
-
-def _stacked(*arrays: np.ndarray) -> np.ndarray:
-    return pad(np.stack(arrays), STACK, dtype=arrays[0].dtype.type)
-
-
-def total_steps(rows: int, settings: TrainingSettings) -> int:
-    return settings.epochs * math.ceil(rows / settings.batch_size)
-
-
-def class_weights(targets: Targets, classes: tuple[str, ...], settings: TrainingSettings) -> np.ndarray:
-    """What a row of each class weighs in the loss or, with several labels, a row that has the label."""
-    if settings.class_weights == ("balanced",):
-        if targets.ndim == 2:
-            return np.maximum((~targets).sum(axis=0), 1) / np.maximum(targets.sum(axis=0), 1)
-        return len(targets) / len(classes) / np.maximum(np.bincount(targets, minlength=len(classes)), 1)
-    weights = {class_name(label): weight for label, weight in settings.weight_by_label.items()}
-    for label in weights.keys() - set(classes):
-        raise InputError(f"--class-weights names {label!r}, which is no class.{did_you_mean(label, classes)}")
-    return np.array([weights.get(name, 1.0) for name in classes])
+        size, targets = packed.mask.shape[1], self.targets[packed.rows]
+        weights = self.weights_of(packed.rows) if self.weights_of else np.ones(targets.shape)
+        targets = pad(targets, size, dtype=np.float32 if targets.dtype.kind == "f" else np.int32)
+        return Batch._make([packed.inputs, packed.mask, targets, pad(weights, size, dtype=np.float32)])

@@ -1,18 +1,15 @@
 """Refuse a model that cannot fit, before any of it is allocated."""
 
-import contextlib
 import math
-import os
-from pathlib import Path
 
 import jax
 
 from seqlabel.errors import InputError
+from seqlabel.limits import memory_bytes
 from seqlabel.model_spec import ModelSpec
 from seqlabel.text.encoded import Encoded
 
 COPIES = 6  # of each weight: itself, its gradient, two moments, the average and the best
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def check_memory(spec: ModelSpec, texts: Encoded, batch_size: int, devices: list[jax.Device]) -> None:
@@ -48,7 +45,4 @@ def _available(devices: list[jax.Device]) -> float:
     own = [device for device in devices if device.process_index == jax.process_index()]
     if limit := (own[0].memory_stats() or {}).get("bytes_limit"):
         return limit
-    host = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
-    with contextlib.suppress(OSError, ValueError):  # without a limit, the file is absent or says "max"
-        host = min(host, int(CONTAINER_LIMIT.read_text()))
-    return host / len(own)
+    return memory_bytes() / len(own)

@@ -1,5 +1,7 @@
 """The update rule, put together from Optax's parts."""
 
+import functools
+
 import optax
 
 from seqlabel.config.training import StepSettings
@@ -9,10 +11,15 @@ EPSILON = 1e-7  # Keras' value, added outside the root
 
 
 def make_optimizer(settings: StepSettings, total_steps: int) -> optax.GradientTransformation:
+    """Equal rules are one object, so that the steps made with them share their compiled programs."""
+    return _optimizer(settings, 1 if settings.schedule == "constant" else total_steps)
+
+
+@functools.lru_cache(maxsize=64)
+def _optimizer(settings: StepSettings, total_steps: int) -> optax.GradientTransformation:
     direction = _direction(settings, settings.momentum)
     if settings.optimizer == "adamw":
-        matrices = lambda weights: {name: value.ndim > 1 for name, value in weights.items()}  # noqa: E731
-        direction = optax.chain(direction, optax.add_decayed_weights(settings.weight_decay, matrices))
+        direction = optax.chain(direction, optax.add_decayed_weights(settings.weight_decay, _is_matrix))
     if settings.sparse_updates:
         direction = optax.partition({True: _direction(settings, momentum=0), False: direction}, _is_table)
     return optax.chain(
@@ -34,6 +41,10 @@ def learning_rate(settings: StepSettings, total_steps: int) -> optax.Schedule:
     if not warmup:
         return after_warmup
     return optax.join_schedules([optax.linear_schedule(0, peak, warmup), after_warmup], [warmup])
+
+
+def _is_matrix(weights: Weights) -> dict[str, bool]:
+    return {name: value.ndim > 1 for name, value in weights.items()}
 
 
 def _is_table(weights: Weights) -> dict[str, bool]:

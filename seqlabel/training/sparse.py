@@ -1,37 +1,52 @@
-"""A step that touches only the embedding rows of its own batch, with the result of one that sweeps them all.
+"""A step that touches only the embedding rows of its own batch, with the result of a dense update.
 
 Without momentum, a row that has no gradient does not move. Only its mean squared gradient decays, and that
 can be made up when the row is next used.
 """
 
+import dataclasses
 from collections.abc import Callable
 
 import jax
-from jaxtyping import Array, Int, PRNGKeyArray, PyTree
+import jax.numpy as jnp
+from jaxtyping import Array, PyTree
 
 from seqlabel.model_spec import TABLE, Weights
-from seqlabel.training.loss import Batch
-from seqlabel.training.step import Step, TrainState
-
-LastUse = Int[Array, " vocabulary"]  # the step that last updated each row
+from seqlabel.training.step import Batch, Metrics, TrainState
+from seqlabel.training.wrapper import Wrapper
 
 
-def sparse_step(
-    step: Step, state: TrainState, last_use: LastUse, frozen: Weights, batch: Batch, key: PRNGKeyArray
-) -> tuple[TrainState, LastUse]:
-    rows = batch.table_rows  # filled up with the padding's row, whose gradient is zero
-    small = map_tables(lambda table: table[rows], state)
-    missed_decay = step.settings.beta2 ** (state.steps - last_use[rows])[:, None]
-    small = small._replace(optimizer=map_tables(lambda mean: mean * missed_decay, small.optimizer))
-    small = step(small, frozen, batch, key)
-    state = map_tables(lambda new, table: table.at[rows].set(new), small, state)
-    return state, last_use.at[rows].set(state.steps)
+@dataclasses.dataclass(frozen=True)
+class SparseStep(Wrapper):
+    """Runs the step on a small table of the batch's rows. The inputs are `SparseTokens`."""
+
+    beta2: float
+
+    def first_extras(self, weights: Weights) -> dict[str, Array]:
+        return {"last_use": jnp.zeros(len(weights[TABLE]), jnp.int32)}  # the step that last updated each row
+
+    def __call__(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+        tokens, rows = batch.inputs
+        last_use = state.extras["last_use"]
+        missed_decay = self.beta2 ** (state.steps - last_use[rows])[:, None]
+        small = state._replace(
+            weights=map_tables(lambda table: table[rows], state.weights),
+            optimizer=map_tables(lambda mean: mean[rows] * missed_decay, state.optimizer),
+        )
+        small, metrics = self.step(small, batch._replace(inputs=tokens))
+        weights, optimizer = map_tables(
+            lambda new, table: table.at[rows].set(new),
+            (small.weights, small.optimizer),
+            (state.weights, state.optimizer),
+        )
+        extras = small.extras | {"last_use": last_use.at[rows].set(small.steps)}
+        return small._replace(weights=weights, optimizer=optimizer, extras=extras), metrics
 
 
 def map_tables(function: Callable[..., Array], tree: PyTree, *others: PyTree) -> PyTree:
-    """`tree` with `function` applied to the embedding table and to the optimizer's arrays for it."""
+    """`tree` with `function` applied to the embedding table and to the optimizer's matrices for it."""
 
     def apply(path: tuple[object, ...], leaf: Array, *rest: Array) -> Array:
-        return function(leaf, *rest) if path[-1] == jax.tree_util.DictKey(TABLE) else leaf
+        return function(leaf, *rest) if path[-1] == jax.tree_util.DictKey(TABLE) and leaf.ndim == 2 else leaf
 
     return jax.tree.map_with_path(apply, tree, *others)

@@ -12,6 +12,9 @@ from seqlabel.config.training import TrainingSettings
 from seqlabel.data import splits
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError, listing
+from seqlabel.inference.scoring import check_labels
+from seqlabel.objectives import Binary, objective_of
+from seqlabel.runs.manifest import RunManifest
 
 log = logging.getLogger(__name__)
 
@@ -24,16 +27,13 @@ class Fold(NamedTuple):
     train: Corpus
     validation: Corpus
     held_out: splits.Rows | None  # its rows of the training part, when cross-validating
+    sample_weights: np.ndarray | None = None  # of the rows of `train`
 
 
 def size_of(corpus: Corpus) -> Size:
     sample = corpus.take(np.arange(0, len(corpus), max(1, len(corpus) // SAMPLED_TEXTS)))
     total = sum(int(chunk.str.len_bytes().sum()) for chunk in sample.chunks())
     return Size(len(corpus), total / len(sample), corpus.multi_label)
-
-
-def fingerprints_of(parts: Splits) -> dict[str, str]:
-    return {part: corpus.fingerprint() for part, corpus in parts.items()}
 
 
 def check_trainable(corpus: Corpus) -> None:
@@ -46,22 +46,28 @@ def check_trainable(corpus: Corpus) -> None:
         )
 
 
-def with_test_part(parts: Splits, settings: Settings) -> Splits:
-    """The parts with --test-fraction applied."""
+def split(
+    parts: Splits, settings: Settings, manifest: RunManifest, sample_weights: np.ndarray | None = None
+) -> tuple[Splits, list[Fold]]:
+    """The checked parts with --test-fraction applied, and the folds of the training part."""
     fraction, train = settings.training.test_fraction, parts["train"]
-    if settings.reading.group_column and (len(train.classes) != 2 or train.multi_label):
+    if settings.reading.group_column and not isinstance(objective_of(manifest), Binary):
         raise InputError("Bias scores by --group-column need two classes and one label in a row.")
     if fraction and "test" in parts:
         raise InputError(
             "There is a test part already. Use --test-fraction 0, or --pool-parts to split anew."
         )
-    if not fraction:
-        return parts
-    kept, held = _hold_out(train, fraction, settings.training.split_seed, "test")
-    return {**parts, "train": train.take(kept), "test": train.take(held)}
+    if fraction:
+        kept, held = _hold_out(train, fraction, settings.training.split_seed, "test")
+        parts = {**parts, "train": train.take(kept), "test": train.take(held)}
+        sample_weights = _take(sample_weights, kept)
+    for name in sorted(parts.keys() - {"train"}):
+        check_labels(parts[name], manifest, f"The {name} part")
+    _warn_of_overlap(parts)
+    return parts, _make_folds(parts, settings.training, sample_weights)
 
 
-def make_folds(parts: Splits, settings: TrainingSettings) -> list[Fold]:
+def _make_folds(parts: Splits, settings: TrainingSettings, weights: np.ndarray | None) -> list[Fold]:
     """One fold, or several. Each stops on validation rows that are none of its held-out ones."""
     train = parts["train"]
     least = 2 if settings.folds == 1 else settings.folds
@@ -69,27 +75,31 @@ def make_folds(parts: Splits, settings: TrainingSettings) -> list[Fold]:
         fate = "only train, and are not validated" if settings.folds == 1 else "are missing from some folds"
         log.warning(f"Classes with fewer than {least} rows {fate}: {listing(small)}.")
 
-    def fold(rows: Corpus, held_out: splits.Rows | None) -> Fold:
+    def fold(rows: Corpus, held_out: splits.Rows | None, weights: np.ndarray | None) -> Fold:
         if "validation" in parts:
-            return Fold(rows, parts["validation"], held_out)
+            return Fold(rows, parts["validation"], held_out, weights)
         kept, held = _hold_out(rows, settings.validation_fraction, settings.split_seed, "validation")
-        return Fold(rows.take(kept), rows.take(held), held_out)
+        return Fold(rows.take(kept), rows.take(held), held_out, _take(weights, kept))
 
     if settings.folds == 1:
-        return [fold(train, None)]
+        return [fold(train, None, weights)]
     texts = _texts_to_split(train)
     if settings.folds > (most := len(np.unique(texts))):
         raise InputError(f"--folds {settings.folds} is more than the {most} training texts.")
     pairs = splits.folds(train.targets(train.classes), texts, settings.folds, settings.split_seed)
-    return [fold(train.take(outside), inside) for outside, inside in pairs]
+    return [fold(train.take(outside), inside, _take(weights, outside)) for outside, inside in pairs]
 
 
-def warn_of_overlap(parts: Splits) -> None:
+def _warn_of_overlap(parts: Splits) -> None:
     others = {name: corpus for name, corpus in parts.items() if name != "train"}
     known = parts["train"].text_hashes() if others else np.empty(0)
     for name, corpus in others.items():
         if shared := int(np.isin(corpus.text_hashes(), known).sum()):
             log.warning(f"{shared:,} of the {len(corpus):,} {name} texts also occur in the training data.")
+
+
+def _take(weights: np.ndarray | None, rows: splits.Rows) -> np.ndarray | None:
+    return None if weights is None else weights[rows]
 
 
 def _texts_to_split(corpus: Corpus) -> splits.Texts:

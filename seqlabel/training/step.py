@@ -7,64 +7,60 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax import nnx
-from jaxtyping import Array, PRNGKeyArray, Scalar
+from jaxtyping import Array, Bool, Float, PyTree, Scalar, Shaped
 
-from seqlabel.config.training import StepSettings
 from seqlabel.model_spec import ModelSpec, Weights
-from seqlabel.nn.arrays import materialize
-from seqlabel.training.adversarial import with_adversary
-from seqlabel.training.loss import Batch, count_correct, cross_entropy
-from seqlabel.training.optimizer import make_optimizer
+from seqlabel.nn.compiling import random_key
+from seqlabel.objectives import Objective
+
+Metrics = dict[str, Array]  # sums over a batch's rows
 
 
-class Totals(NamedTuple):
-    """Sums over the epoch so far. They stay on the device, so that no step waits for the host."""
-
-    loss: Scalar
-    correct: Scalar
-    rows: Scalar
+class Batch(NamedTuple):
+    inputs: PyTree  # whatever the network reads
+    mask: Bool[Array, "time batch"]  # false at the padding
+    targets: Shaped[Array, "batch *size"]
+    weights: Float[Array, "batch *size"]  # of each target in the loss; 0 in a row of padding
 
 
 class TrainState(NamedTuple):
     weights: Weights
+    frozen: Weights  # the rest of the network, which gets no gradient
     optimizer: optax.OptState
+    seed: Scalar
     steps: Scalar
-    totals: Totals
-    diverged_at: Scalar  # the first step whose loss was not finite, or 0
+    extras: dict[str, PyTree]  # for code that wraps the step
 
 
 @dataclasses.dataclass(frozen=True)
 class Step:
     spec: ModelSpec
-    settings: StepSettings
-    total_steps: int  # for the schedule
+    objective: Objective
+    optimizer: optax.GradientTransformation
 
-    def start(self, weights: Weights) -> TrainState:
-        optimizer = make_optimizer(self.settings, self.total_steps).init(weights)
-        return TrainState(weights, optimizer, jnp.int32(0), no_totals(), jnp.int32(0))
+    def start(self, weights: Weights, frozen: Weights, seed: Scalar) -> TrainState:
+        return TrainState(weights, frozen, self.optimizer.init(weights), seed, jnp.int32(0), {})
 
-    def __call__(self, state: TrainState, frozen: Weights, batch: Batch, key: PRNGKeyArray) -> TrainState:
-        steps, mask = state.steps + 1, batch.tokens.mask
+    def __call__(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+        gradient, metrics = jax.grad(self.loss, has_aux=True)(state.weights, state, batch)
+        return self.update(state, gradient), metrics
 
-        def loss_of(weights: Weights, nudge: Array | None = None) -> tuple[Scalar, Array]:
-            network = self.spec.assemble(weights | frozen)
-            rngs = nnx.Rngs(jax.random.fold_in(key, steps))
-            logits = network(batch.tokens, mask, rngs, nudge)
-            return cross_entropy(logits, batch, self.settings.label_smoothing), logits
+    def loss(
+        self, weights: Weights, state: TrainState, batch: Batch, perturbation: Array | None = None
+    ) -> tuple[Scalar, Metrics]:
+        """The mean over the rows, with this step's own dropout masks."""
+        network = self.spec.assemble(weights | state.frozen)
+        rngs = nnx.Rngs(jax.random.fold_in(random_key(state.seed), state.steps + 1))
+        outputs = network(batch.inputs, batch.mask, rngs, perturbation)
 
-        if (size := self.settings.adversarial) and self.spec.settings.network == "recurrent":
-            clean = materialize(self.spec.assemble(state.weights | frozen).embedding(batch.tokens))
-            (loss, logits), gradient = with_adversary(loss_of, state.weights, clean, mask, size)
-        else:
-            (loss, logits), gradient = jax.value_and_grad(loss_of, has_aux=True)(state.weights)
-        rule = make_optimizer(self.settings, self.total_steps)
-        updates, optimizer = rule.update(gradient, state.optimizer, state.weights)
+        losses = self.objective.losses(outputs, batch.targets) * batch.weights
+        is_real = batch.weights.reshape(len(outputs), -1).any(axis=1)
+        by_row = self.objective.row_metrics(outputs, batch.targets)
+        by_row |= {"loss": losses.reshape(len(outputs), -1).mean(axis=1), "tokens": batch.mask.sum(axis=0)}
+        sums = {name: jnp.where(is_real, values, 0).sum() for name, values in by_row.items()}
+        return sums["loss"] / jnp.maximum(is_real.sum(), 1), sums | {"rows": is_real.sum()}
 
-        rows = batch.real.sum()
-        totals = jax.tree.map(jnp.add, state.totals, Totals(loss * rows, count_correct(logits, batch), rows))
-        diverged_at = jnp.where((state.diverged_at == 0) & ~jnp.isfinite(loss), steps, state.diverged_at)
-        return TrainState(optax.apply_updates(state.weights, updates), optimizer, steps, totals, diverged_at)
-
-
-def no_totals() -> Totals:
-    return Totals(jnp.float32(0), jnp.int32(0), jnp.int32(0))
+    def update(self, state: TrainState, gradient: Weights) -> TrainState:
+        updates, optimizer = self.optimizer.update(gradient, state.optimizer, state.weights)
+        weights = optax.apply_updates(state.weights, updates)
+        return state._replace(weights=weights, optimizer=optimizer, steps=state.steps + 1)

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from seqlabel.cells.registry import is_users
 from seqlabel.errors import DivergedError, InputError
 from seqlabel.inference.classifier import Classifier
 from seqlabel.inference.fold_model import FoldModel
@@ -16,34 +17,37 @@ from seqlabel.training.devices import Devices
 
 
 class RunWriter:
-    def __init__(self, run: RunFolder, record: RunManifest, devices: Devices) -> None:
-        self.run, self.record, self.devices = run, record, devices
+    def __init__(self, run: RunFolder, manifest: RunManifest, devices: Devices) -> None:
+        self.run, self.manifest, self.devices = run, manifest, devices
         self.work = locking.current(run)  # a run that replaces another trains beside it
 
     @property
     def how_to_resume(self) -> str:
-        cell, path = self.record.settings["cell"], str(self.run.path)
-        if not self.record.sources:
-            return f"seqlabel.resume({path!r}, texts, labels{', cell=...' * (':' in cell)})"
-        return shlex.join(["seqlabel", "resume", path, *["--cell", cell] * (":" in cell)])
+        cell, path = self.manifest.settings["cell"], str(self.run.path)
+        is_own_cell = is_users(cell)
+        if not self.manifest.given_in_python and self.manifest.sources:
+            return shlex.join(["seqlabel", "resume", path, *(["--cell", cell] if is_own_cell else [])])
+        arguments = [repr(path)] if self.manifest.sources else [repr(path), "texts", "labels"]
+        again = ["cell", *self.manifest.given_in_python] if is_own_cell else self.manifest.given_in_python
+        return f"seqlabel.resume({', '.join([*arguments, *(f'{name}=...' for name in again)])})"
 
     @contextlib.contextmanager
-    def begun(self, members: Iterable[FoldModel]) -> Iterator[None]:
+    def begun(self, models: Iterable[FoldModel]) -> Iterator[None]:
         """Store every fold's tokenizer and initial weights, so that resuming needs no file but the data.
 
         If a mistake ends the training before any epoch has, the folder is left as it was.
         """
         if self.devices.is_writer:
             new = locking.new_run(self.run)
-            for number, member in enumerate(members, 1):
-                member.save_text(new.model(number))
-                member.save_initial(new.model(number))
-            new.write_record(self.record)
+            for number, model in enumerate(models, 1):
+                model.save_text(new.model(number))
+                model.save_initial(new.model(number))
+            new.write_record(self.manifest)
             if not self.run.has(RECORD):
                 locking.promote(self.run)
-        self.devices.agree([0])
+        self.devices.barrier()
         self.work = locking.current(self.run)
-        if self.devices.agree([not self.work.has(RECORD)])[0]:
+        if self.devices.all_max([not self.work.has(RECORD)])[0]:
             self._discard()
             raise InputError(
                 f"Not every process can see {self.run.path}. Give an --out that all hosts share."
@@ -56,12 +60,12 @@ class RunWriter:
             raise
 
     def tensorboard(self, number: int) -> Path | None:
-        is_wanted = self.record.settings["tensorboard"] and self.devices.is_writer
+        is_wanted = self.manifest.settings["tensorboard"] and self.devices.is_writer
         return self.work.path / TENSORBOARD / str(number) if is_wanted else None
 
-    def save_member(self, member: FoldModel, number: int) -> None:
+    def save_fold(self, model: FoldModel, number: int) -> None:
         if self.devices.is_writer:
-            member.save_trained(self.work.model(number))
+            model.save_trained(self.work.model(number))
         self.tidy(number)
 
     def tidy(self, number: int) -> None:
@@ -74,7 +78,7 @@ class RunWriter:
                 remove(self.work.model(number) / INITIAL)
 
     def finish(self, model: Classifier, out_of_fold: bytes | None) -> None:
-        self.devices.agree([0])  # nobody reads the folder any more
+        self.devices.barrier()  # nobody reads the folder any more
         if self.devices.is_writer:
             if out_of_fold:
                 write_bytes(self.work.path / OUT_OF_FOLD, out_of_fold)

@@ -121,6 +121,6 @@ def test_decide():
 
 
 def test_importing_needs_no_slow_library():
-    code = "import sys, seqlabel.analysis.calibration, seqlabel.analysis.report; print(*sys.modules)"
+    code = "import sys, seqlabel.analysis.report; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"jax", "sklearn", "scipy", "matplotlib"} & set(loaded.split())

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from seqlabel import InputError
 from seqlabel.batching import plans
-from seqlabel.batching.packing import Shape, check_ids, pack, shape_of
+from seqlabel.batching.packing import Shape, SparseTokens, check_ids, pack
 from seqlabel.text.encoded import Encoded
 from tests.text.helpers import encoded
 
@@ -15,10 +15,11 @@ TEXTS = st.lists(st.lists(st.integers(1, 500), max_size=70), min_size=1, max_siz
 def unpacked(batches):
     """(row, its ids) for every text in the batches."""
     found = []
-    for rows, (words, ids, lengths), table_rows in batches:
-        assert not lengths[len(rows) :].any()
-        words = words[:, 0] if table_rows is None else table_rows[words[:, 0]]
-        found += [(row, words[ids[: lengths[i], i]].tolist()) for i, row in enumerate(rows)]
+    for rows, inputs, mask in batches:
+        assert not mask[:, len(rows) :].any()
+        words, ids = inputs.tokens if isinstance(inputs, SparseTokens) else inputs
+        words = inputs.table_rows[words[:, 0]] if isinstance(inputs, SparseTokens) else words[:, 0]
+        found += [(row, words[ids[mask[:, i], i]].tolist()) for i, row in enumerate(rows)]
     return sorted(found)
 
 
@@ -30,13 +31,21 @@ def test_an_epoch_holds_every_text_once_in_the_planned_shapes(texts, size, devic
         b for rows in plans.shuffled_batches(ragged.lengths, size, seed) for b in pack(ragged, rows, shapes)
     ]
     assert unpacked(batches) == list(enumerate(texts))
-    assert {shape_of(batch) for batch in batches} <= set(shapes)
+    assert {batch.shapes for batch in batches} <= {
+        ((s.words, 1), (s.time, s.batch), *([(s.table_rows,)] if sparse else [])) for s in shapes
+    }
     assert all(shape.batch % devices == 0 for shape in shapes)
 
 
-@given(TEXTS)
-def test_prediction_holds_every_text_once(texts):
-    assert unpacked(plans.prediction_batches(encoded(texts))) == list(enumerate(texts))
+@given(TEXTS, st.sampled_from([0, 2**19]))
+def test_prediction_holds_every_text_once(texts, positions):
+    batches = plans.prediction_batches(encoded(texts), accelerator_positions=positions)
+    assert unpacked(batches) == list(enumerate(texts))
+
+
+def test_an_accelerator_predicts_many_long_texts_at_once():
+    batches = plans.prediction_batches(encoded([[1] * 1000] * 512), accelerator_positions=2**19)
+    assert [batch.mask.shape for batch in batches] == [(1024, 512)]
 
 
 def test_a_batch_with_too_many_distinct_words_is_halved():
@@ -52,7 +61,7 @@ def test_long_tailed_lengths_get_few_shapes_and_little_padding():
     longest = [lengths[rows].max() for rows in plans.shuffled_batches(lengths, 32, 5)]
     assert 1 < len(times) <= plans.MAX_TRAINING_SHAPES
     assert 32 * np.take(times, np.searchsorted(times, longest)).sum() < 1.6 * lengths.sum()
-    assert len({shape_of(batch) for batch in plans.prediction_batches(texts)}) <= 4
+    assert len({batch.shapes for batch in plans.prediction_batches(texts)}) <= 4
 
 
 def test_an_id_outside_the_vocabulary_is_an_error():

@@ -23,7 +23,7 @@ def test_names_are_unique_across_groups():
 @given(st.dictionaries(st.sampled_from(NAMES), SCALARS | st.lists(SCALARS, max_size=2), max_size=2))
 def test_any_values_give_settings_that_can_be_stored_or_a_clear_error(values):
     try:
-        chosen = Settings.of(override({}, values))
+        chosen = override({}, values)[1]
     except InputError as error:
         assert "--" in str(error)
     else:
@@ -33,7 +33,7 @@ def test_any_values_give_settings_that_can_be_stored_or_a_clear_error(values):
 def test_flags_beat_the_recipe_which_beats_the_preset(tmp_path):
     (tmp_path / "r.toml").write_text('preset = "plain"\ndata = "a.csv"\nhidden = 7\nbatch-size = 5\n')
     recipe, sources = read_recipe(tmp_path / "r.toml")
-    values = Settings.of(override(recipe, {"hidden": "9", "head": ["4", np.int64(2)]})).flat()
+    values = override(recipe, {"hidden": "9", "head": ["4", np.int64(2)]})[1].flat()
     assert [values[name] for name in ("hidden", "head", "batch_size", "pooling")] == [9, (4, 2), 5, "last"]
     assert sources == {"train": "a.csv"}
 

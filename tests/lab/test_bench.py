@@ -7,12 +7,11 @@ import seqlabel
 from seqlabel.cli.main import run
 from seqlabel.errors import InputError
 from seqlabel.lab import timing
-from seqlabel.training.trainer import Trainer
 
 
 def test_bench_times_the_training_step(tmp_path, capsys, monkeypatch):
-    learners, learn = set(), Trainer.learn
-    monkeypatch.setattr(Trainer, "learn", lambda self, batch: learners.add(self) or learn(self, batch))
+    contenders, race = [], timing.race
+    monkeypatch.setattr(timing, "race", lambda some, seconds: contenders.extend(some) or race(some, seconds))
     cell = "seqlabel.cells.elman:Elman"  # spelled as a user's own
     shapes = ["--lengths", "8", "256", "--widths", "8", "--batch-sizes", "4", "--seconds", "0.01"]
     assert run(["bench", "--cells", cell, *shapes, "--json", "--out", str(tmp_path)]) == 0
@@ -22,7 +21,7 @@ def test_bench_times_the_training_step(tmp_path, capsys, monkeypatch):
         (cell, 8, "kernel"),
         (cell, 256, "kernel"),
     ]
-    assert [int(trainer.state.steps) > timing.ROUNDS for trainer in learners] == [True, True]
+    assert [int(one.state.steps) > timing.ROUNDS for one in contenders] == [True, True]
     assert short["parameters"] == 17 * 8 + 9
     assert short["peak_bytes"] > 2 * 4 * 8 * timing.VOCABULARY  # the embedding, and the optimizer's for it
     assert long["peak_bytes"] - short["peak_bytes"] > 4 * 8 * 4 * (256 - 8)  # the states that were added

@@ -14,7 +14,7 @@ from seqlabel.cli.main import run
 from seqlabel.config.model import ModelSettings
 from seqlabel.errors import InputError
 from seqlabel.lab.cells import digest, matching_width
-from seqlabel.lab.trials import Arena
+from seqlabel.lab.trials import TrialRunner
 from seqlabel.model_spec import ModelSpec
 
 CELL = """
@@ -60,7 +60,7 @@ def test_statistics_are_over_seeds_and_paired(three):
 
 def test_five_seeds_compile_and_tokenize_once(reviews, options, monkeypatch):
     programs, fits, fit = [], [], seqlabel.lab.trials.fit_tokenizer
-    for module in "lab.trials", "training.session":
+    for module in "lab.trials", "training.run":
         monkeypatch.setattr(f"seqlabel.{module}.fit_tokenizer", lambda *given: fits.append(1) or fit(*given))
 
     def listen(event, seconds, **about):
@@ -83,7 +83,7 @@ def test_five_seeds_compile_and_tokenize_once(reviews, options, monkeypatch):
 
 def test_a_stopped_comparison_resumes(three, reviews, options, tmp_path, monkeypatch):
     arguments = {"cells": ["lstm", "elman"], "seeds": 3, "metric": "loss"} | options
-    started, train = [], Arena.run_network
+    started, train = [], TrialRunner.run_network
 
     def stop_at_the_fifth(*given):
         started.append(1)
@@ -91,7 +91,7 @@ def test_a_stopped_comparison_resumes(three, reviews, options, tmp_path, monkeyp
             raise KeyboardInterrupt
         return train(*given)
 
-    monkeypatch.setattr(Arena, "run_network", stop_at_the_fifth)
+    monkeypatch.setattr(TrialRunner, "run_network", stop_at_the_fifth)
     with pytest.raises(KeyboardInterrupt):
         seqlabel.compare(reviews(), tmp_path, **arguments)
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.json")}

@@ -40,15 +40,13 @@ def tokens_of(texts, time, padding=0):
     ids = np.full((time, len(texts)), padding)
     for column, text in enumerate(texts):
         ids[: len(text), column] = text
-    return Tokens(np.arange(WORDS)[:, None], ids, np.array([len(text) for text in texts]))
+    return Tokens(np.arange(WORDS)[:, None], ids), np.arange(time)[:, None] < [len(text) for text in texts]
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def logits_and_gradient(spec, weights, tokens, seed=None):
     def total(weights):
-        logits = spec.assemble(weights)(
-            tokens, tokens.mask, None if seed is None else nnx.Rngs(random_key(seed))
-        )
+        logits = spec.assemble(weights)(*tokens, None if seed is None else nnx.Rngs(random_key(seed)))
         return jnp.sin(logits).sum(), logits
 
     gradient, logits = jax.grad(total, has_aux=True)(weights)
@@ -61,7 +59,7 @@ def test_a_text_is_independent_of_its_batch_and_padding_and_short_ones_are_finit
     texts = [[3, 4, 5, 6, 2, 8, 7], [], [5], [1, 1, 1], [2, 7] * 9]
     together, gradient = logits_and_gradient(spec, weights, tokens_of(texts, time=27, padding=6))
     assert all(np.isfinite(value).all() for value in [together, *gradient.values()])
-    forward = jax.jit(lambda tokens: spec.assemble(weights)(tokens, tokens.mask))
+    forward = jax.jit(lambda tokens: spec.assemble(weights)(*tokens))
     alone = np.concatenate([forward(tokens_of([text], time=18)) for text in texts])
     np.testing.assert_allclose(together, alone, atol=1e-5)
     assert len(np.unique(alone.round(4), axis=0)) == len(texts)
@@ -100,7 +98,7 @@ def test_recomputation_over_several_chunks_equals_the_plain_scan():
 def test_the_plain_scan_has_forward_mode_and_second_derivatives():
     spec, weights = build(scan="plain", cell="elman")
     name, tokens = "encoder.layers.0.cells.0.b", tokens_of([[3, 4, 5]], time=3)
-    slope = jax.jit(jax.grad(lambda b: spec.assemble(weights | {name: b})(tokens, tokens.mask).sum()))
+    slope = jax.jit(jax.grad(lambda b: spec.assemble(weights | {name: b})(*tokens).sum()))
     curvature = jax.jit(jax.jacfwd(slope))(weights[name])
     differences = [(slope(weights[name] + h) - slope(weights[name] - h)) / 0.02 for h in 0.01 * np.eye(4)]
     np.testing.assert_allclose(curvature, differences, atol=2e-3)
@@ -146,7 +144,7 @@ def test_the_backward_direction_is_a_forward_run_on_the_reversed_text():
     @jax.jit
     def outputs(tokens):
         network = spec.assemble(weights)
-        return network.encoder.encode(network.embedding(tokens), tokens.mask).outputs
+        return network.encoder.encode(network.embedding(tokens[0]), tokens[1]).outputs
 
     both = outputs(tokens_of([[3, 4, 5, 6, 7], [7, 6, 5, 4, 3]], time=11, padding=2))[:5]
     np.testing.assert_allclose(both[:, 0, 4:], both[::-1, 1, :4], atol=1e-6)
@@ -203,5 +201,5 @@ def test_many_texts_in_blocks_get_the_logits_of_the_network(name):
     texts = [random.integers(1, WORDS, length).tolist() for length in random.integers(0, 16, 2100)]
     lengths = np.array([len(text) for text in texts])
     encoded = Encoded(np.concatenate(texts).astype(np.uint16), np.cumsum([0, *lengths]), lengths)
-    expected = jax.jit(lambda tokens: spec.assemble(weights)(tokens, tokens.mask))(tokens_of(texts, time=16))
+    expected = jax.jit(lambda tokens: spec.assemble(weights)(*tokens))(tokens_of(texts, time=16))
     np.testing.assert_allclose(run_network(spec, weights, encoded), expected, atol=1e-5)

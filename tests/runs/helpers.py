@@ -11,13 +11,15 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 import safetensors.numpy
 
 import seqlabel
 from seqlabel.errors import StoppedError
 from seqlabel.runs import files
-from seqlabel.training.trainer import STACK, Trainer
+from seqlabel.training.multi_step import STEPS_PER_CALL
+from seqlabel.training.trainer import Trainer
 
 # Everything that has a state or draws random numbers is on. An epoch has 20 steps.
 SETTINGS = {
@@ -40,7 +42,9 @@ SETTINGS = {
     "report": False,
 }
 STEPS = 20
-NEWEST, OLDER = (f"models/1/checkpoints/epoch-2-batch-{batch}" for batch in (STACK, 0))  # of unfinished()
+NEWEST, OLDER = (
+    f"models/1/checkpoints/epoch-2-batch-{batch}" for batch in (STEPS_PER_CALL, 0)
+)  # of unfinished()
 CUES = {"bad": ["awful", "dull", "poor"], "good": ["great", "fine", "superb"]}
 FILLER = ["the film was", "a very", "plot", "it was and is", "cast and story"]
 PROBES = ["the film was great", "a dull plot", "greatly unheard", ""]
@@ -173,17 +177,18 @@ def on_call(number, action):
 
 @contextlib.contextmanager
 def at_step(number=None, action=None):
-    """`action` comes before the stack that holds this step. Collects the numbers of the steps taken."""
-    learn, steps = Trainer.learn, []
+    """`action` comes before the call that takes this step. Collects the numbers of the steps taken."""
+    step, steps = Trainer.step, []
 
-    def counting(trainer, stack):
-        coming = range(len(steps) + 1, len(steps) + 1 + int(stack.size))
+    def counting(trainer, state, batch):
+        own = np.asarray(batch.weights.addressable_data(0))  # reading all would need the other processes
+        coming = range(len(steps) + 1, len(steps) + 1 + own.reshape(STEPS_PER_CALL, -1).any(axis=1).sum())
         if number in coming:
             action()
         steps.extend(coming)
-        learn(trainer, stack)
+        return step(trainer, state, batch)
 
-    with mock.patch.object(Trainer, "learn", counting):
+    with mock.patch.object(Trainer, "step", counting):
         yield steps
 
 

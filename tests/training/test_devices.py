@@ -12,22 +12,25 @@ import pytest
 
 import seqlabel
 from seqlabel import InputError
+from seqlabel.batching.packing import SparseTokens
 from seqlabel.cells.registry import find_cell
 from seqlabel.cli import main
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
 from seqlabel.engines.select import compiling_for
 from seqlabel.errors import StoppedError
-from seqlabel.inference.sharded import Lanes
+from seqlabel.inference.sharded import ShardedPredictor
 from seqlabel.model_spec import ModelSpec, engine_name
 from seqlabel.nn.arrays import Tokens
 from seqlabel.nn.compiling import random_key
+from seqlabel.objectives import Multiclass
 from seqlabel.runs import files
 from seqlabel.training import trainer
 from seqlabel.training.cluster import SLURM_VARIABLES
 from seqlabel.training.devices import Devices
-from seqlabel.training.loss import Batch
-from seqlabel.training.step import Step
+from seqlabel.training.multi_step import STEPS_PER_CALL
+from seqlabel.training.optimizer import make_optimizer
+from seqlabel.training.step import Batch, Step
 from tests.runs import helpers
 from tests.runs.helpers import STEPS, at_step, send
 from tests.runs.processes import PATIENCE, Command, free_port
@@ -89,12 +92,12 @@ def test_four_devices_go_on_from_one_and_hand_back(tmp_path):
     assert_like_one_device(tmp_path)
 
 
-def test_two_cores_that_share_out_the_words_train_like_one(tmp_path):
+def test_two_cores_that_shard_the_words_train_like_one(tmp_path):
     settings = {
         "adversarial": 0,
         "bidirectional": True,
         "epochs": 1,
-    }  # the adversary would spell out the words
+    }  # the adversary would materialize the words
     two = Command(helpers.command(tmp_path / "two", **settings), (cpu_devices, 2)).wait()
     assert "on 2 × cpu" in two.err
     helpers.train(tmp_path / "one", **settings)
@@ -105,6 +108,7 @@ def test_two_cores_that_share_out_the_words_train_like_one(tmp_path):
 @pytest.fixture
 def cores(monkeypatch):
     """cores(n) is a machine with n cores, on which nobody has told JAX how many devices to make."""
+    helpers.finished()  # on one device, whichever test comes first
     monkeypatch.setattr(type(jax.config), "values", jax.config.values | {"jax_num_cpu_devices": -1})
     return lambda count: monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(count), raising=False)
 
@@ -121,7 +125,6 @@ def test_cores_become_devices_that_the_process_does_not_see(count, asked, made, 
 def test_two_cores_go_on_from_one_in_python(cores, tmp_path):
     with at_step(1, send(signal.SIGTERM)), pytest.raises(StoppedError):
         helpers.train(tmp_path, blend=True)
-    helpers.finished()
     cores(2)
     with at_step(8, send(signal.SIGTERM)), pytest.raises(StoppedError):
         helpers.resume(tmp_path)
@@ -130,13 +133,13 @@ def test_two_cores_go_on_from_one_in_python(cores, tmp_path):
 
 
 @pytest.mark.parametrize("count", [2, 5])
-def test_cores_that_share_out_many_texts_predict_as_one_does(count, cores, reviews):
+def test_cores_that_shard_many_texts_predict_as_one_does(count, cores, reviews):
     model, texts = seqlabel.load(helpers.finished()), [*reviews(1_500)[0], "", "great " * 15]
     expected = np.concatenate(
         [model.embed(texts[start : start + 500]) for start in range(0, len(texts), 500)]
     )
     cores(count)
-    with mock.patch.object(Lanes, "run", autospec=True, side_effect=Lanes.run) as run:
+    with mock.patch.object(ShardedPredictor, "run", autospec=True, side_effect=ShardedPredictor.run) as run:
         np.testing.assert_allclose(model.embed(texts), expected, atol=1e-5)
     assert run.call_args.args[0].mesh.size == count // 2 * 2
 
@@ -207,20 +210,18 @@ def test_the_step_lowers_for_cuda_and_tpu(cell, scan, precision):
         with compiling_for(platform):
             assert engine_name(Settings.of(chosen).model, find_cell(cell)) == scan
     settings = Settings.of(chosen | {"scan": scan})
-    step = Step(ModelSpec(settings.model, find_cell(cell), vocabulary=40, outputs=3), settings.step, 10)
+    spec = ModelSpec(settings.model, find_cell(cell), vocabulary=40, outputs=3)
+    step = trainer.wrap(Step(spec, Multiclass(3), make_optimizer(settings.step, 10)), settings.step, "gpu", 1)
 
-    def whole_numbers(*shape):
-        return jax.ShapeDtypeStruct(shape, np.int32)
+    def stacked(*shape, dtype=np.int32):
+        return jax.ShapeDtypeStruct((STEPS_PER_CALL, *shape), dtype)
 
-    state = jax.eval_shape(lambda: step.start(step.spec.initial_weights(random_key(0))))
-    tokens = Tokens(words=whole_numbers(16, 3), ids=whole_numbers(8, 4), lengths=whole_numbers(4))
-    batch = Batch(tokens, whole_numbers(4), jax.ShapeDtypeStruct((4,), np.float32), whole_numbers(32))
-    stacked = jax.tree.map(lambda one: jax.ShapeDtypeStruct((trainer.STACK, *one.shape), one.dtype), batch)
-    stack = trainer.Stack(stacked, whole_numbers())
-    program = jax.jit(functools.partial(trainer.step_program, step))
-    exported = jax.export.export(program, platforms=["cuda", "tpu"])(
-        state, whole_numbers(40), {}, stack, jax.random.key_data(random_key(0))
-    )
+    state = jax.eval_shape(lambda: step.start(spec.initial_weights(random_key(0)), {}, np.int32(0)))
+    inputs = SparseTokens(Tokens(words=stacked(16, 3), ids=stacked(8, 4)), stacked(32))
+    batch = Batch(inputs, stacked(8, 4, dtype=bool), stacked(4), stacked(4, dtype=np.float32))
+    with compiling_for("gpu"):
+        exported = jax.export.export(jax.jit(step), platforms=["cuda", "tpu"])(state, batch)
+        program = str(jax.make_jaxpr(step)(state, batch))
     assert exported.platforms == ("cuda", "tpu")
-    assert [a.shape for a in exported.out_avals] == [a.shape for a in jax.tree.leaves(state)] + [(40,)]
     assert "callback" not in exported.mlir_module()  # nothing in a step goes back to the host
+    assert "scan[" in program and "while[" not in program and "cond[" not in program  # nor waits for it

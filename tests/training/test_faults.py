@@ -15,7 +15,8 @@ import pytest
 import seqlabel
 from seqlabel import InputError
 from seqlabel.errors import StoppedError
-from seqlabel.training import checkpointer, session
+from seqlabel.training import checkpointer
+from seqlabel.training import run as training
 from tests.runs import helpers
 from tests.runs.helpers import STEPS, at_step, before, outcome, resume, send, train
 from tests.runs.processes import Command
@@ -91,7 +92,10 @@ def test_a_signal_saves_and_says_how_to_resume(number, tmp_path, monkeypatch, ca
 
 
 def test_a_signal_after_the_last_epoch_stops_at_once(tmp_path):
-    with before(session, "tune", send(signal.SIGTERM)), pytest.raises(StoppedError, match="seqlabel resume"):
+    with (
+        before(training, "finish_model", send(signal.SIGTERM)),
+        pytest.raises(StoppedError, match="seqlabel resume"),
+    ):
         train(tmp_path, blend=True)
     assert not (tmp_path / "results.json").exists()
     with at_step(1, pytest.fail):

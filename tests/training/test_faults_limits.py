@@ -12,12 +12,13 @@ import numpy as np
 import pytest
 
 import seqlabel
-from seqlabel import DivergedError, InputError
+from seqlabel import DivergedError, InputError, limits
 from seqlabel.cli import main
 from seqlabel.errors import StorageError
 from seqlabel.model_spec import ModelSpec
-from seqlabel.training import memory, session
-from seqlabel.training.trainer import STACK, Trainer
+from seqlabel.training import fitting
+from seqlabel.training.multi_step import STEPS_PER_CALL
+from seqlabel.training.trainer import Trainer
 from tests.runs import helpers
 from tests.runs.helpers import STEPS, before, contents, finished, outcome, resume, train, unfinished
 from tests.runs.processes import Command
@@ -153,8 +154,10 @@ def test_an_impossible_size_is_refused_before_anything_is_allocated(settings, me
 
 def test_a_batch_too_large_for_a_container_is_refused_before_it_is_packed(tmp_path, monkeypatch):
     (tmp_path / "memory.max").write_text("60000\n")
-    monkeypatch.setattr(memory, "CONTAINER_LIMIT", tmp_path / "memory.max")
-    monkeypatch.setattr(session, "BatchLoader", mock.Mock(side_effect=StopIteration))
+    (tmp_path / "cgroup").write_text("0::/\n")
+    monkeypatch.setattr(limits, "MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(limits, "CGROUPS", tmp_path)
+    monkeypatch.setattr(fitting, "TextPacker", mock.Mock(side_effect=StopIteration))
     with pytest.raises(InputError, match="Lower --batch-size"):
         train(None, batch_size=2**31 - 1)
     with pytest.raises(StopIteration):
@@ -162,15 +165,14 @@ def test_a_batch_too_large_for_a_container_is_refused_before_it_is_packed(tmp_pa
 
 
 def poison_at(step):
-    learn = Trainer.learn
+    take_steps = Trainer.step
 
-    def poisoned(trainer, stack):
-        numbers = int(trainer.state.steps) + 1 + np.arange(STACK)
-        weights = np.where(numbers[:, None] == step, np.float32("inf"), stack.batches.weights)
-        batches = trainer.devices.split(stack.batches._replace(weights=weights))
-        learn(trainer, stack._replace(batches=batches))
+    def poisoned(trainer, state, batch):
+        numbers = int(state.steps) + 1 + np.arange(STEPS_PER_CALL)
+        weights = np.where((numbers[:, None] == step) & (batch.weights > 0), np.float32("inf"), batch.weights)
+        return take_steps(trainer, state, trainer.devices.shard(batch._replace(weights=weights)))
 
-    return mock.patch.object(Trainer, "learn", poisoned)
+    return mock.patch.object(Trainer, "step", poisoned)
 
 
 def test_a_loss_that_is_not_finite_names_its_step_and_keeps_the_last_good_model(tmp_path, capsys):

@@ -8,7 +8,7 @@ import pytest
 
 import seqlabel
 from seqlabel.config.training import TrainingSettings
-from seqlabel.training.stopping import best_epoch, should_stop
+from seqlabel.training.early_stopping import best_epoch, should_stop
 
 
 def history_of(accuracies, losses=None):

@@ -1,27 +1,92 @@
+import dataclasses
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
 import seqlabel
-from seqlabel.config.training import StepSettings
-from seqlabel.inference.forward import probabilities_of
-from seqlabel.training.adversarial import with_adversary
-from seqlabel.training.loss import Batch, count_correct, cross_entropy
+from seqlabel.batching.plans import TextPacker
+from seqlabel.cells.registry import find_cell
+from seqlabel.config.settings import Settings
+from seqlabel.config.training import ClusterSettings, StepSettings
+from seqlabel.model_spec import ModelSpec
+from seqlabel.nn.compiling import random_key
+from seqlabel.objectives import Binary, Multiclass, MultiLabel
+from seqlabel.training import trainer
+from seqlabel.training.adversarial import AdversarialStep
+from seqlabel.training.average import AveragedStep, model_weights
+from seqlabel.training.devices import Devices
+from seqlabel.training.loader import BatchLoader
+from seqlabel.training.multi_step import STEPS_PER_CALL, MultiStep
 from seqlabel.training.optimizer import learning_rate, make_optimizer
+from seqlabel.training.progress import Progress
+from seqlabel.training.step import Batch, Step
+from tests.text.helpers import encoded
 
 
-@pytest.mark.parametrize("outputs", [1, 4])
-def test_the_loss_is_a_weighted_mean_over_the_real_rows(outputs):
-    random = np.random.default_rng(0)
-    logits, targets = random.normal(size=(8, outputs)).astype("f4"), np.arange(8) % max(outputs, 2)
-    weights = np.array([1, 2, 1, 2, 3, 0, 0, 0], "f4")
-    batch, probabilities = Batch(None, targets, weights), probabilities_of(logits, False)[:5]
-    expected = log_loss(targets[:5], probabilities, sample_weight=weights[:5], normalize=False) / 5
-    assert cross_entropy(jnp.asarray(logits), batch, 0.0) == pytest.approx(expected, rel=1e-5)
-    assert count_correct(jnp.asarray(logits), batch) == (probabilities.argmax(1) == targets[:5]).sum()
+class Linear:
+    """Stands in for a spec and its network: the outputs are the first position's inputs times `w`."""
+
+    def assemble(self, weights):
+        self.w = weights["w"]
+        return self
+
+    def embed(self, inputs):
+        return inputs
+
+    def __call__(self, inputs, mask, rngs, perturbation):
+        return (inputs if perturbation is None else inputs + perturbation)[0] @ self.w
+
+
+def as_is(outputs, targets):
+    return outputs[:, 0]
+
+
+@pytest.mark.parametrize("objective", [Binary(2), Multiclass(4), MultiLabel(3)])
+def test_the_loss_is_a_weighted_mean_over_the_real_rows(objective):
+    random, weights = np.random.default_rng(0), np.array([1, 2, 1, 2, 3, 0, 0, 0], "f4")
+    logits = random.normal(size=(8, objective.outputs)).astype("f4")
+    if isinstance(objective, MultiLabel):
+        targets, weights = random.integers(2, size=(8, 3)), weights[:, None].repeat(3, axis=1)
+        total = (
+            log_loss(targets.ravel(), expit(logits).ravel(), sample_weight=weights.ravel(), normalize=False)
+            / 3
+        )
+        right = ((logits > 0) == targets).all(axis=1)
+    else:
+        targets = np.arange(8) % objective.size
+        shares = softmax(logits, axis=1) if objective.size > 2 else np.hstack([expit(-logits), expit(logits)])
+        total, right = (
+            log_loss(targets, shares, sample_weight=weights, normalize=False),
+            shares.argmax(1) == targets,
+        )
+        np.testing.assert_allclose(objective.predictions(logits), shares, atol=1e-6)
+    step = Step(Linear(), objective, optax.identity())
+    state = step.start({"w": jnp.eye(objective.outputs)}, {}, 0)
+    loss, metrics = step.loss(
+        state.weights, state, Batch(logits[None], np.ones((1, 8), bool), targets, weights)
+    )
+    assert loss == pytest.approx(total / 5, rel=1e-5)
+    assert (metrics["accuracy"], metrics["rows"]) == (right[:5].sum(), 5)
+
+
+def test_smoothing_spreads_a_share_of_each_target_over_all_classes():
+    logits, targets = np.random.default_rng(0).normal(size=(6, 3)).astype("f4"), np.arange(6) % 3
+    expected = -((0.8 * np.eye(3)[targets] + 0.2 / 3) * np.log(softmax(logits, axis=1))).sum(axis=1)
+    np.testing.assert_allclose(Multiclass(3, 0.2).losses(logits, targets), expected, rtol=1e-5)
+    right = expit(np.where(targets % 2, 1, -1) * logits[:, 0])
+    expected = -0.9 * np.log(right) - 0.1 * np.log(1 - right)
+    for found in (
+        Binary(2, 0.2).losses(logits[:, :1], targets % 2),
+        MultiLabel(1, 0.2).losses(logits[:, :1], targets[:, None] % 2)[:, 0],
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 def by_hand(name, w, gradients, rate=0.1, b1=0.9, b2=0.98, decay=0.5):
@@ -66,22 +131,102 @@ def test_schedules_warm_up_and_end_with_the_last_step(schedule, rates):
     assert [float(rate(step)) for step in (5, 10, 35, 110)] == pytest.approx([0.5, 1, *rates], abs=1e-4)
 
 
-def test_the_adversary_moves_each_text_uphill_by_a_share_of_its_norm():
+def test_the_adversary_perturbs_each_text_along_the_gradient_by_a_share_of_its_norm():
     clean = jnp.array([[[3.0, 4.0], [6.0, 8.0]], [[0.0, 0.0], [9.0, 9.0]]])
-    mask = jnp.array([[True, True], [True, False]])
-
-    def loss_of(weights, nudge):
-        return (weights["w"] * (clean + nudge)[0]).sum(), jnp.zeros(1)
-
-    (loss, _), gradient = with_adversary(
-        loss_of, {"w": jnp.array([[0.0, -2.0], [0.1, 0.0]])}, clean, mask, 0.2
+    batch = Batch(clean, jnp.array([[True, True], [True, False]]), jnp.zeros(2, int), jnp.ones(2))
+    step = AdversarialStep(Step(Linear(), Multiclass(1, custom_loss=as_is), optax.sgd(1.0)), 0.2)
+    w = jnp.array([[0.0], [-2.0]])
+    state, metrics = step(step.start({"w": w}, {}, 0), batch)
+    assert metrics["loss"] == pytest.approx(-24)
+    perturbations = np.array([[0, -1], [0, -2]])  # a fifth of 5 and of 10
+    np.testing.assert_allclose(
+        (w - state.weights["w"])[:, 0], (clean[0] + perturbations / 2).mean(0), rtol=1e-6
     )
-    assert loss == pytest.approx(-7.4)
-    nudges = np.array([[0, -1], [2, 0]])  # a fifth of 5 and of 10
-    np.testing.assert_allclose(gradient["w"], clean[0] + nudges / 2, rtol=1e-6)
 
 
-def test_sparse_updates_equal_a_sweep_of_the_whole_table(reviews, tiny):
+@pytest.mark.parametrize("steps_in_a_call", [1, 5])
+def test_the_weight_average_follows_its_equation(steps_in_a_call):
+    # The gradient is always 1, so the weight is -t after step t.
+    step = Step(Linear(), Multiclass(1, custom_loss=as_is), optax.sgd(1.0))
+    batch = Batch(np.ones((1, 1, 1), "f4"), np.ones((1, 1), bool), np.zeros(1, int), np.ones(1, "f4"))
+    if steps_in_a_call > 1:
+        step, is_real = (
+            MultiStep(step, ("accuracy",), False, False),
+            np.arange(STEPS_PER_CALL) < steps_in_a_call,
+        )
+        batch = jax.tree.map(lambda one: np.stack([one * real for real in is_real]), batch)
+    step, expected = AveragedStep(step, decay=0.7), 0.0
+    state, run = step.start({"w": jnp.zeros((1, 1))}, {}, 0), jax.jit(step)
+    for t in range(steps_in_a_call, 41, steps_in_a_call):  # the decay takes over from t / (t + 9) at 21
+        state, kept = run(state, batch)[0], min(0.7, t / (t + 9)) ** steps_in_a_call
+        expected = kept * expected + (1 - kept) * -t
+        assert (state.weights["w"].item(), model_weights(state)["w"].item()) == pytest.approx((-t, expected))
+    assert expected > -39.9
+
+
+def test_the_wrapped_step_equals_the_plain_one_on_a_cpu_and_as_an_accelerator_gets_it(tiny):
+    chosen = Settings.of(
+        tiny | {"cell": "elman", "momentum": 0, "beta2": 0.8, "batch_size": 4, "dropout": 0.2}
+    )
+    random, devices = np.random.default_rng(0), Devices(ClusterSettings())
+    texts = encoded([random.integers(1, 60, random.integers(1, 8)).tolist() for _ in range(42)])
+    spec = ModelSpec(chosen.model, find_cell("elman"), 60, 1)
+
+    def epoch(platform):
+        """11 steps, so that the second call has empty batches."""
+        settings = dataclasses.replace(chosen.step, sparse_updates=bool(platform))
+        step = Step(spec, Binary(2), make_optimizer(settings, 1))
+        loader = BatchLoader(
+            TextPacker(texts, 4, 1, bool(platform)), np.arange(42) % 2, chosen.training, devices
+        )
+        batches = list(loader.epoch(1))
+        if platform:
+            step = trainer.wrap(step, settings, platform, 1)
+        else:
+            batches = [
+                jax.tree.map(lambda a, n=n: a[n % 8], jax.device_get(batches[n // 8])) for n in range(11)
+            ]
+        state, progress = step.start(spec.initial_weights(random_key(0)), {}, 0), Progress(["accuracy"])
+        run = jax.jit(step)
+        for batch in batches:
+            state, metrics = run(state, batch)
+            progress.add(metrics)
+        loss = progress.means()["loss"]
+        assert int(state.steps) == progress.batches == 11 and progress.tokens == len(texts.ids)
+        return state.weights | {"loss": loss}
+
+    expected = epoch(None)
+    for platform in "cpu", "gpu":
+        for name, found in epoch(platform).items():
+            np.testing.assert_allclose(found, expected[name], atol=1e-4, err_msg=name)
+
+
+def test_a_call_is_not_waited_for_until_the_next_has_begun():
+    progress, diverged = (
+        Progress([]),
+        {"loss": np.array([1, np.nan]), "rows": np.ones(2), "tokens": np.ones(2)},
+    )
+    progress.add(diverged)
+    with pytest.raises(seqlabel.DivergedError, match="step 2"):
+        progress.add(diverged)
+
+
+@pytest.mark.parametrize(
+    ("modules", "absent"),
+    [
+        ("benchmarks.systems.ours", ["msgspec", "polars", "safetensors", "sklearn", "seqlabel.data"]),
+        (
+            "seqlabel.inference.classifier",
+            ["seqlabel.training", "seqlabel.analysis.metrics", "matplotlib"],
+        ),
+    ],
+)
+def test_the_step_and_prediction_import_without_what_they_do_not_use(modules, absent):
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import {modules}"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_sparse_updates_equal_dense_ones(reviews, tiny):
     texts, labels = reviews()
     texts = [f"{text} rare{row % 40}" for row, text in enumerate(texts)]
     settings = tiny | {"momentum": 0, "beta2": 0.8, "char_ngrams": 300, "epochs": 2, "learning_rate": 0.01}

@@ -1,12 +1,11 @@
-"""What is fitted on validation data after training: a temperature, thresholds and a blend's weight."""
+"""The searches behind calibration: for a temperature, and for thresholds."""
 
 from collections.abc import Callable
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
-from seqlabel.analysis.metrics import PROBABILITY_FLOOR, Probabilities, Targets, log_loss
-from seqlabel.analysis.ranking import Mask, Scores, at_least
+from seqlabel.objectives.base import Predictions, Targets
 
 MAX_TEMPERATURE = 20.0  # and its inverse is the least
 EVIDENCE = 1.92  # nats: the gain in log likelihood that one fitted number reaches by chance 5% of the time
@@ -15,18 +14,11 @@ MIN_F1 = 0.1  # a label that was not learned gets its best F1 by being given to 
 MAX_CELLS = 2_000_000  # rows × classes; more would not move a single fitted number
 
 
-def fit_temperature(logits: Float[np.ndarray, "rows outputs"], targets: Targets) -> float:
-    """The number to divide logits by so that probabilities match how often the model is right.
+def fit_temperature(logits: Float[np.ndarray, "rows classes"], targets: Int[np.ndarray, " rows"]) -> float:
+    """The number to divide a softmax's logits by so that probabilities match how often the model is right.
 
-    One output, or bool targets, means sigmoids; otherwise a softmax. The answer is 1 unless the rows
-    show that another fits significantly better.
+    The answer is 1 unless the rows show that another fits significantly better.
     """
-    targets, logits = _sample(targets, logits)
-    if not len(targets):
-        return 1.0
-    if targets.ndim == 2 or logits.shape[1] == 1:  # a sigmoid is a softmax over (0, logit)
-        logits = np.stack([np.zeros(logits.size), logits.ravel()], axis=1)
-        targets = targets.ravel().astype(int)
     logits = logits - logits.max(axis=1, keepdims=True)
     true_logit = logits[np.arange(len(targets)), targets].mean()
 
@@ -37,12 +29,12 @@ def fit_temperature(logits: Float[np.ndarray, "rows outputs"], targets: Targets)
 
     # As in Platt scaling, n rows without a mistake justify a confidence of (n + 1) / (n + 2), not of 1.
     smoothing, bound = 2 / (len(targets) + 2), np.log(MAX_TEMPERATURE)
-    best = _minimize(lambda log_temperature: loss(log_temperature, smoothing), -bound, bound)
+    best = minimize(lambda log_temperature: loss(log_temperature, smoothing), -bound, bound)
     return float(np.exp(best)) if (loss(0.0) - loss(best)) * len(targets) > EVIDENCE else 1.0
 
 
 def tune_thresholds(
-    targets: Bool[np.ndarray, "rows classes"], probabilities: Probabilities
+    targets: Bool[np.ndarray, "rows classes"], probabilities: Predictions
 ) -> Float[np.ndarray, " classes"]:
     """For each label, the threshold with the best F1.
 
@@ -52,25 +44,9 @@ def tune_thresholds(
     return np.array([_best_cut(*label, shared) for label in zip(targets.T, probabilities.T, strict=True)])
 
 
-def blend(a: Probabilities, b: Probabilities, weight: float, multi_label: bool) -> Probabilities:
-    """The probabilities of the mean of two models' logits, in which `a` counts for `weight`."""
+def _best_cut(truth: Bool[np.ndarray, " rows"], scores: Float[np.ndarray, " rows"], fallback: float) -> float:
+    from seqlabel.analysis.ranking import at_least  # prediction does without the metrics
 
-    def geometric_mean(x: Probabilities, y: Probabilities) -> Probabilities:
-        return np.maximum(x, PROBABILITY_FLOOR) ** weight * np.maximum(y, PROBABILITY_FLOOR) ** (1 - weight)
-
-    mixed = geometric_mean(a, b)
-    return mixed / (mixed + geometric_mean(1 - a, 1 - b) if multi_label else mixed.sum(axis=1, keepdims=True))
-
-
-def blend_weight(targets: Targets, probabilities_a: Probabilities, probabilities_b: Probabilities) -> float:
-    """The weight of the first model, from 0 to 1, at which `blend` has the least log loss."""
-    targets, a, b = _sample(targets, probabilities_a, probabilities_b)
-    if not len(targets):
-        return 0.5
-    return _minimize(lambda weight: log_loss(targets, blend(a, b, weight, targets.ndim == 2)), 0, 1)
-
-
-def _best_cut(truth: Mask, scores: Scores, fallback: float) -> float:
     positives, everything = np.sort(scores[truth]), np.sort(scores)
     if len(positives) < MIN_POSITIVES:
         return fallback
@@ -83,7 +59,7 @@ def _best_cut(truth: Mask, scores: Scores, fallback: float) -> float:
     return (float(positives[best]) + (float(everything[refused - 1]) if refused else 0.0)) / 2
 
 
-def _sample(targets: Targets, *outputs: np.ndarray) -> list[np.ndarray]:
+def sample(targets: Targets, *outputs: np.ndarray) -> list[np.ndarray]:
     """The rows of known classes, in double precision; a seeded sample of them if they are very many."""
     rows = np.flatnonzero(targets >= 0) if targets.ndim == 1 else np.arange(len(targets))
     if len(rows) > (most := MAX_CELLS // outputs[0].shape[1]):
@@ -91,7 +67,7 @@ def _sample(targets: Targets, *outputs: np.ndarray) -> list[np.ndarray]:
     return [targets[rows], *(output[rows].astype(np.float64) for output in outputs)]
 
 
-def _minimize(function: Callable[[float], float], low: float, high: float) -> float:
+def minimize(function: Callable[[float], float], low: float, high: float) -> float:
     from scipy.optimize import minimize_scalar
 
     return float(minimize_scalar(function, bounds=(low, high), method="bounded", options={"xatol": 1e-3}).x)

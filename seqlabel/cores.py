@@ -5,15 +5,12 @@ one another. Their devices belong to a client of this package's own, so other JA
 """
 
 import functools
-import os
 from typing import Any
 
 import jax
 from jaxlib.xla_client import make_cpu_client
 
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from seqlabel.limits import core_count
 
 
 def devices_up_to(cores: int) -> list[jax.Device]:

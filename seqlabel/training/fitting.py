@@ -1,0 +1,181 @@
+"""One fold's model, from its first weights to its calibration. `train` and `compare` both come here."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import optax
+
+from seqlabel.analysis.report import length_histogram
+from seqlabel.batching.packing import Rows
+from seqlabel.batching.plans import TextPacker
+from seqlabel.cells.spec import CellSpec
+from seqlabel.config.settings import Settings
+from seqlabel.data.corpus import Corpus, class_name
+from seqlabel.errors import DivergedError, InputError, did_you_mean
+from seqlabel.inference.fold_model import FoldModel
+from seqlabel.inference.forward import run_network
+from seqlabel.linear.model import LinearModel
+from seqlabel.model_spec import ModelSpec, Weights
+from seqlabel.objectives.base import Objective, Targets
+from seqlabel.process import return_freed_memory
+from seqlabel.text.encoded import Encoded
+from seqlabel.text.tokenizer import Fitted
+from seqlabel.training.calibration import calibrate
+from seqlabel.training.checkpointer import Checkpointer
+from seqlabel.training.custom import Custom
+from seqlabel.training.devices import Devices, local
+from seqlabel.training.display import Display
+from seqlabel.training.early_stopping import best_epoch
+from seqlabel.training.initial import initial_weights
+from seqlabel.training.loader import BatchLoader
+from seqlabel.training.loop import train_epochs
+from seqlabel.training.memory import check_memory
+from seqlabel.training.optimizer import make_optimizer
+from seqlabel.training.progress import EpochMetrics
+from seqlabel.training.signals import Signals
+from seqlabel.training.splits import Fold
+from seqlabel.training.step import Step
+from seqlabel.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingSpec:
+    """All that decides a training, but for its rows."""
+
+    settings: Settings
+    cell: CellSpec
+    objective: Objective
+    classes: tuple[str, ...]
+    devices: Devices
+    custom: Custom = dataclasses.field(default_factory=Custom)
+
+    def model_spec(self, vocabulary: int) -> ModelSpec:
+        return ModelSpec(self.settings.model, self.cell, vocabulary, self.objective.outputs)
+
+    def targets(self, corpus: Corpus) -> Targets:
+        return self.objective.targets(corpus, self.classes)
+
+    def with_vectors_of(self, fitted: Fitted) -> "TrainingSpec":
+        """Pretrained vectors bring their own width."""
+        if not fitted.vectors:
+            return self
+        model = dataclasses.replace(self.settings.model, embedding=fitted.vectors.table.shape[1])
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, model=model))
+
+    def check_fits(self, vocabulary: int, texts: Encoded) -> None:
+        check_memory(self.model_spec(vocabulary), texts, self.settings.training.batch_size, self.devices.all)
+
+
+def untrained_model(spec: TrainingSpec, fitted: Fitted) -> tuple[FoldModel, Encoded]:
+    """The model with its initial weights, and its training texts."""
+    tokenizer, texts, vectors = fitted
+    return_freed_memory()
+    if not texts.lengths.any():
+        raise InputError("No training text has a token. Check --text-column and the rules for tokens.")
+    spec.check_fits(tokenizer.size, texts)
+    network = spec.model_spec(tokenizer.size)
+    weights = initial_weights(network, texts, vectors, spec.settings.training)
+    return FoldModel(tokenizer, network, weights, spec.objective), texts
+
+
+def train_network(
+    spec: TrainingSpec,
+    model: FoldModel,
+    texts: Encoded,
+    fold: Fold,
+    signals: Signals,
+    folder: Path | None = None,
+    tensorboard: Path | None = None,
+) -> float:
+    """Give `model` its best weights and its history. Returns the seconds spent before it was resumed."""
+    settings, devices, targets = spec.settings.training, spec.devices, spec.targets(fold.train)
+    objective = dataclasses.replace(
+        spec.objective, smoothing=spec.settings.step.label_smoothing, custom_loss=spec.custom.loss
+    )
+    trainer = Trainer(Step(model.spec, objective, _optimizer(spec, len(texts))), spec.settings.step, devices)
+    packer = TextPacker(texts, settings.batch_size, len(devices.all), trainer.is_sparse)
+    loader = BatchLoader(packer, targets, settings, devices, _weigher(spec, targets, fold.sample_weights))
+    validate = _validator(spec, model, fold.validation)
+    log.info(
+        f"Training {model.spec.parameters:,} parameters on {devices}: {len(texts):,} texts, "
+        f"{len(fold.validation):,} more to validate; {texts.cut_share:.1%} of texts cut short, "
+        f"{texts.unknown_share:.1%} of tokens unknown."
+    )
+    state, model.weights = trainer.start(devices.broadcast(model.weights), settings.seed), {}
+    checkpointer = Checkpointer(folder, settings, objective.metric_names, devices, signals)
+    with signals.deferred(), Display(settings, int(texts.lengths.sum()), tensorboard) as display:
+        best, history = train_epochs(trainer.step, state, loader, validate, settings, checkpointer, display)
+    model.weights = local(best)
+    model.tuning.history, model.tuning.best_epoch = history, best_epoch(history, settings)
+    model.tuning.lengths = length_histogram(texts.full_lengths)
+    return checkpointer.restored_seconds
+
+
+def finish_model(spec: TrainingSpec, model: FoldModel, fold: Fold) -> None:
+    """Fit any linear model, and calibrate."""
+    settings = spec.settings.training
+    if settings.blend:
+        log.info("Fitting the linear model.")
+        model.linear = LinearModel.fit(fold.train.chunks, spec.targets(fold.train), len(spec.classes))
+    if settings.blend or settings.calibrate or spec.objective.default_thresholds():
+        outputs, targets = model.outputs(fold.validation), spec.targets(fold.validation)
+        calibrate(model.tuning, spec.objective, outputs, targets, settings.calibrate)
+
+
+def check_defined(objective: Objective, metric: str, targets: Targets, part: str, flag: str) -> None:
+    undecided = objective.predictions(np.zeros((len(targets), objective.outputs)))
+    if math.isnan(objective.metric(metric, targets, undecided)):
+        raise InputError(f"The {part} rows leave {metric} undefined. Choose another {flag}.")
+
+
+def _optimizer(spec: TrainingSpec, rows: int) -> optax.GradientTransformation:
+    total_steps = spec.settings.training.epochs * math.ceil(rows / spec.settings.training.batch_size)
+    return spec.custom.optimizer or make_optimizer(spec.settings.step, total_steps)
+
+
+def _weigher(
+    spec: TrainingSpec, targets: Targets, sample_weights: np.ndarray | None
+) -> Callable[[Rows], np.ndarray]:
+    """A function that gives the weights of some rows' targets in the loss."""
+    if spec.settings.training.class_weights == ("balanced",):
+        by_class = spec.objective.balanced_weights(targets)
+    else:
+        named = {
+            class_name(label): weight for label, weight in spec.settings.training.weight_by_label.items()
+        }
+        for label in named.keys() - set(spec.classes):
+            raise InputError(
+                f"--class-weights names {label!r}, which is no class.{did_you_mean(label, spec.classes)}"
+            )
+        by_class = np.array([named.get(name, 1.0) for name in spec.classes])
+
+    def weights_of(rows: Rows) -> np.ndarray:
+        weights = spec.objective.loss_weights(targets[rows], by_class)
+        return weights if sample_weights is None else (weights.T * sample_weights[rows]).T
+
+    return weights_of
+
+
+def _validator(spec: TrainingSpec, model: FoldModel, corpus: Corpus) -> Callable[[Weights], EpochMetrics]:
+    texts, targets, objective = model.tokenizer.encode(corpus.chunks()), spec.targets(corpus), spec.objective
+    monitor = spec.settings.training.monitor
+    check_defined(objective, monitor, targets, "validation", "--monitor")
+    names = list(dict.fromkeys(["loss", *objective.metric_names, monitor]))
+
+    def validate(weights: Weights) -> EpochMetrics:
+        outputs = run_network(model.spec, local(weights), texts)
+        if not np.isfinite(outputs).all():
+            raise DivergedError(
+                "The last step of the epoch left outputs that aren't finite. Try a lower --learning-rate."
+            )
+        predictions = objective.predictions(outputs)
+        scores = spec.devices.all_max([objective.metric(name, targets, predictions) for name in names])
+        return {f"validation_{name}": score for name, score in zip(names, scores, strict=True)}
+
+    return validate

@@ -1,0 +1,97 @@
+"""A whole training: for each fold a tokenizer, a network and its calibration; then the scores."""
+
+import contextlib
+import itertools
+import logging
+import time
+
+import msgspec
+
+from seqlabel.inference.classifier import Classifier
+from seqlabel.inference.fold_model import FoldModel
+from seqlabel.runs.folder import INITIAL, TUNING, RunFolder
+from seqlabel.runs.manifest import RunManifest
+from seqlabel.text.encoded import Encoded
+from seqlabel.text.tokenizer import fit_tokenizer
+from seqlabel.training import results
+from seqlabel.training.checkpointer import seconds_of
+from seqlabel.training.fitting import TrainingSpec, finish_model, train_network, untrained_model
+from seqlabel.training.signals import Signals
+from seqlabel.training.splits import Fold, Splits, split
+from seqlabel.training.writer import RunWriter
+
+log = logging.getLogger(__name__)
+
+Start = tuple[FoldModel, Encoded]  # an untrained model, and its training texts
+
+
+def run_training(
+    spec: TrainingSpec, manifest: RunManifest, parts: Splits, run: RunFolder | None, is_resumed: bool = False
+) -> Classifier:
+    """`is_resumed` says that `run` already holds this training."""
+    started, devices = time.perf_counter(), spec.devices
+    devices.check_same("settings and data", [manifest.settings, manifest.fingerprints])
+    parts, folds = split(parts, spec.settings, manifest, spec.custom.sample_weight)
+    spec.custom.check(spec.objective, spec.targets(folds[0].validation))
+    ready: list[Start] = []  # the first fold's, until it is taken
+    if not is_resumed:
+        fitted = fit_tokenizer(spec.settings.text, folds[0].train.chunks)
+        if fitted.vectors:
+            spec = spec.with_vectors_of(fitted)
+            width = spec.settings.model.embedding
+            manifest = msgspec.structs.replace(manifest, settings=manifest.settings | {"embedding": width})
+            log.info(f"The vectors are {width} wide, and so --embedding is {width}.")
+        ready.append(untrained_model(spec, fitted))
+        del fitted  # its vectors can be large
+    writer = RunWriter(run, manifest, devices) if run else None
+
+    with contextlib.ExitStack() as stack:
+        if writer and not is_resumed:
+            others = (_new_start(spec, fold)[0] for fold in folds[1:])
+            stack.enter_context(writer.begun(itertools.chain([ready[0][0]], others)))
+        # Several processes can stop only at a moment that they agree on.
+        signals = stack.enter_context(Signals(writer.how_to_resume if writer else None, devices.is_cluster))
+        trained = [_fold_model(spec, fold, n, ready, writer, signals) for n, fold in enumerate(folds, 1)]
+        model = Classifier(manifest, [one for one, _ in trained], settings=spec.settings)
+        predicted = results.predict_parts(model, parts, folds)
+        model.results = results.gather_results(model, predicted)
+        model.results["seconds"] = time.perf_counter() - started + sum(seconds for _, seconds in trained)
+        if writer:
+            writer.finish(model, results.out_of_fold_csv(model, predicted) if len(folds) > 1 else None)
+    return model
+
+
+def _fold_model(
+    spec: TrainingSpec,
+    fold: Fold,
+    number: int,
+    ready: list[Start],
+    writer: RunWriter | None,
+    signals: Signals,
+) -> tuple[FoldModel, float]:
+    """The finished model, and the seconds that it took before the training was resumed."""
+    if (count := spec.settings.training.folds) > 1:
+        log.info(f"Fold {number} of {count}")
+    folder, tensorboard = (writer.work.model(number), writer.tensorboard(number)) if writer else (None, None)
+    if writer and folder and (folder / TUNING).exists():
+        model = FoldModel.load(folder, spec.settings.model, spec.cell, spec.objective)
+        writer.tidy(number)
+        return model, seconds_of(model.tuning.history)
+    if ready:
+        model, texts = ready.pop()
+    elif folder:
+        model = FoldModel.load(folder, spec.settings.model, spec.cell, spec.objective, INITIAL)
+        texts = model.tokenizer.encode(fold.train.chunks())
+        spec.check_fits(model.tokenizer.size, texts)
+    else:
+        model, texts = _new_start(spec, fold)
+    seconds = train_network(spec, model, texts, fold, signals, folder, tensorboard)
+    del texts  # the linear model needs the memory
+    finish_model(spec, model, fold)
+    if writer:
+        writer.save_fold(model, number)
+    return model, seconds
+
+
+def _new_start(spec: TrainingSpec, fold: Fold) -> Start:
+    return untrained_model(spec, fit_tokenizer(spec.settings.text, fold.train.chunks))
