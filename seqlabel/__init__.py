@@ -9,6 +9,7 @@ from seqlabel.errors import DivergedError, InputError, SeqlabelError
 if TYPE_CHECKING:
     from seqlabel.api import fit, resume, train
     from seqlabel.cells.base import Cell, LinearCell
+    from seqlabel.cells.matrix import MatrixCell, Terms
     from seqlabel.data.corpus import Corpus
     from seqlabel.estimator import Estimator
     from seqlabel.inference.classifier import Classifier
@@ -26,7 +27,9 @@ _HOMES = {
     "Corpus": "data.corpus",
     "Estimator": "estimator",
     "LinearCell": "cells.base",
+    "MatrixCell": "cells.matrix",
     "RNN": "nn.rnn",
+    "Terms": "cells.matrix",
     "bench": "lab.timing",
     "check_cell": "lab.check",
     "compare": "lab.comparing",
@@ -47,7 +50,9 @@ __all__ = [
     "Estimator",
     "InputError",
     "LinearCell",
+    "MatrixCell",
     "SeqlabelError",
+    "Terms",
     "bench",
     "check_cell",
     "compare",

@@ -14,6 +14,13 @@ Blocks = Float[Array, "*rows _"]  # hidden-sized blocks side by side, one for ea
 
 glorot = nnx.initializers.glorot_uniform()
 orthogonal = nnx.initializers.orthogonal()
+fan_in_uniform = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # PyTorch's default
+small_normal = nnx.initializers.variance_scaling(2 / 5, "fan_in", "normal")  # xLSTM's
+
+
+def check_heads(hidden: int, heads: int) -> None:
+    if heads < 1 or hidden % heads:
+        raise ValueError(f"heads must be 1 or more and divide the hidden size, {hidden}, but is {heads}")
 
 
 class Cell(nnx.Module):

@@ -5,7 +5,7 @@ from flax import nnx
 from jax.nn import relu, sigmoid
 from jaxtyping import Array, Float
 
-from seqlabel.cells.base import Blocks, Cell, State, orthogonal
+from seqlabel.cells.base import Blocks, Cell, State, fan_in_uniform, orthogonal
 from seqlabel.cells.norm import normalize
 
 
@@ -44,6 +44,7 @@ class LiGRU(Cell):
 
     def __init__(self, inputs: int, hidden: int, rngs: nnx.Rngs) -> None:
         super().__init__(inputs, hidden, rngs)
+        self.W = nnx.Param(fan_in_uniform(rngs.params(), self.W.shape))
         self.gain = nnx.Param(jnp.ones(2 * hidden))
 
     def project(self, x: Float[Array, "*rows inputs"]) -> Blocks:

@@ -55,7 +55,7 @@ class RGLRU(LinearCell):
     a = σ(Λ)^(8 σ(r))
     O_i = a O_{i-1} + √(1 - a²) σ(i) x
 
-    σ(Λ)⁸ starts uniform between 0.9 and 0.999.
+    σ(Λ) starts on the ring of radii 0.9 to 0.999, as in RecurrentGemma's code.
     """
 
     blocks = 3
@@ -63,12 +63,13 @@ class RGLRU(LinearCell):
     def __init__(self, inputs: int, hidden: int, rngs: nnx.Rngs) -> None:
         super().__init__(inputs, hidden, rngs)
         self.W = nnx.Param(normal(rngs.params(), self.W.shape) / inputs**0.5)
-        self.decay = nnx.Param(logit(uniform(rngs.params(), (hidden,), minval=0.9, maxval=0.999) ** (1 / 8)))
+        squared_radius = uniform(rngs.params(), (hidden,), minval=0.9**2, maxval=0.999**2)
+        self.decay = nnx.Param(logit(jnp.sqrt(squared_radius)))
 
     def project(self, x: Float[Array, "*rows inputs"]) -> Blocks:
         r, i, x = jnp.split(super().project(x), 3, axis=-1)
         log_a = 8 * sigmoid(r) * log_sigmoid(self.decay[...])
-        scale = jnp.sqrt(jnp.maximum(-jnp.expm1(2 * log_a), 1e-8))  # the root's slope is infinite at 0
+        scale = jnp.sqrt(jnp.maximum(-jnp.expm1(2 * log_a), 1e-8))  # the root's derivative is infinite at 0
         return jnp.concatenate([jnp.exp(log_a), scale * sigmoid(i) * x], axis=-1)
 
     def coefficients(self, xw: Blocks) -> tuple[Array, Array]:

@@ -1,14 +1,16 @@
-"""The LSTM with peepholes, with coupled gates, with layer norm and with exponential gating."""
+"""The LSTM with peepholes, coupled gates, layer norm, a projection or exponential gating."""
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax.nn import log_sigmoid, sigmoid
 from jax.random import uniform
 from jaxtyping import Array, Float
 
-from seqlabel.cells.base import Blocks, Cell, State
+from seqlabel.cells.base import Blocks, Cell, State, check_heads, glorot, orthogonal, small_normal
 from seqlabel.cells.lstm import LSTM
 from seqlabel.cells.norm import normalize
+from seqlabel.cells.product import product
 
 
 class PeepholeLSTM(LSTM):
@@ -81,8 +83,31 @@ class LayerNormLSTM(LSTM):
         return super().initial_bias() + jnp.pad(spread, (2 * self.hidden, self.hidden))
 
 
+class ProjectedLSTM(LSTM):
+    """Sak et al., 2014, without peepholes. The gates and the memory are `expansion` times as wide as O.
+
+    O_i = (σ(o) tanh(C_i)) P
+    """
+
+    def __init__(self, inputs: int, hidden: int, rngs: nnx.Rngs, expansion: int = 2) -> None:
+        if expansion < 1:
+            raise ValueError(f"expansion must be 1 or more, not {expansion}")
+        self.memory = expansion * hidden
+        super().__init__(inputs, self.memory, rngs)
+        self.hidden = hidden
+        self.U = nnx.Param(orthogonal(rngs.params(), (hidden, 4 * self.memory)))
+        self.P = nnx.Param(glorot(rngs.params(), (self.memory, hidden)))
+
+    def step(self, state: State, xw: Blocks, hw: Blocks) -> State:
+        h, c = super().step(state, xw, hw)
+        return self.dot(h, self.P), c
+
+    def initial_state(self, batch: int) -> State:
+        return jnp.zeros((batch, self.hidden)), jnp.zeros((batch, self.memory))
+
+
 class SLSTM(Cell):
-    """The sLSTM of Beck et al., 2024, with one head and a sigmoid forget gate.
+    """The sLSTM of Beck et al., 2024, with a sigmoid forget gate.
 
     i, f, g, o = X_i W + O_{i-1} W′ + b
     C_i = σ(f) C_{i-1} + exp(i) tanh(g)
@@ -90,10 +115,30 @@ class SLSTM(Cell):
     O_i = σ(o) C_i / N_i
 
     C and N are kept divided by exp(M), which cancels in O and keeps exp(i) from overflowing.
+    With several `heads`, a unit sees only the outputs of its own head, and W′ has that many rows.
     """
 
     blocks = 4
     states = ("h", "c", "n", "m")
+
+    def __init__(self, inputs: int, hidden: int, rngs: nnx.Rngs, heads: int = 1) -> None:
+        check_heads(hidden, heads)
+        self.heads = heads
+        super().__init__(inputs, hidden, rngs)
+        self.W = nnx.Param(small_normal(rngs.params(), self.W.shape))
+        self.U = nnx.Param(jnp.zeros((hidden // heads, 4 * hidden)))
+
+    def recur(self, h: Float[Array, "*rows hidden"]) -> Blocks:
+        if self.heads == 1:
+            return super().recur(h)
+        size = self.hidden // self.heads
+        weights = self.recurrent_matrices()["U"][...].reshape(size, 4, self.heads, size)
+
+        def one_head(h: Array, weights: Array) -> Array:
+            return product(h, weights.reshape(size, -1), self.precision).reshape(-1, 4, size)
+
+        hw = jax.vmap(one_head, in_axes=(1, 2), out_axes=2)(h.reshape(-1, self.heads, size), weights)
+        return hw.reshape(*h.shape[:-1], 4 * self.hidden)
 
     def step(self, state: State, xw: Blocks, hw: Blocks) -> State:
         _, c, n, m = state
@@ -105,4 +150,6 @@ class SLSTM(Cell):
         return sigmoid(o) * c / jnp.maximum(n, 1e-12), c, n, m  # N is 0 until the input gate first opens
 
     def initial_bias(self) -> Float[Array, " blocks"]:
-        return jnp.pad(jnp.linspace(3.0, 6.0, self.hidden), (self.hidden, 2 * self.hidden))  # of f
+        # In each head, a few units start with a long memory and most with a short one.
+        forget = 5 - 12 * jnp.linspace(0.0, 1.0, self.hidden // self.heads) ** 0.3
+        return jnp.pad(jnp.tile(forget, self.heads), (self.hidden, 2 * self.hidden))

@@ -1,10 +1,11 @@
 """The GRU and the LSTM with gates that see the token alone, which makes them linear recurrences."""
 
 import jax.numpy as jnp
+from flax import nnx
 from jax.nn import log_sigmoid, sigmoid
 from jaxtyping import Array, Float
 
-from seqlabel.cells.base import Blocks, LinearCell
+from seqlabel.cells.base import Blocks, LinearCell, fan_in_uniform
 
 
 class MinGRU(LinearCell):
@@ -16,6 +17,10 @@ class MinGRU(LinearCell):
     """
 
     blocks = 2
+
+    def __init__(self, inputs: int, hidden: int, rngs: nnx.Rngs) -> None:
+        super().__init__(inputs, hidden, rngs)
+        self.W = nnx.Param(fan_in_uniform(rngs.params(), self.W.shape))
 
     def coefficients(self, xw: Blocks) -> tuple[Array, Array]:
         z, n = jnp.split(xw, 2, axis=-1)

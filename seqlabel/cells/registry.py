@@ -6,7 +6,23 @@ import runpy
 import traceback
 from pathlib import Path
 
-from seqlabel.cells import elman, gru, indrnn, light, lru, lstm, lstm_variants, minimal, sru
+from seqlabel.cells import (
+    deltanet,
+    elman,
+    gru,
+    indrnn,
+    light,
+    linear_attention,
+    lmu,
+    lru,
+    lstm,
+    lstm_variants,
+    mamba,
+    minimal,
+    oscillators,
+    qrnn,
+    sru,
+)
 from seqlabel.cells.base import Cell
 from seqlabel.cells.spec import CellSpec, Option, join_options, split_options
 from seqlabel.errors import InputError, did_you_mean
@@ -18,17 +34,27 @@ CELLS: dict[str, type[Cell]] = {
     "peephole-lstm": lstm_variants.PeepholeLSTM,
     "coupled-lstm": lstm_variants.CoupledLSTM,
     "layer-norm-lstm": lstm_variants.LayerNormLSTM,
+    "projected-lstm": lstm_variants.ProjectedLSTM,
     "slstm": lstm_variants.SLSTM,
     "gru": gru.GRU,
     "gru-before": gru.GRUResetBefore,
     "mgu": light.MGU,
     "ligru": light.LiGRU,
+    "cornn": oscillators.CoRNN,
+    "lem": oscillators.LEM,
+    "lmu": lmu.LMU,
     "indrnn": indrnn.IndRNN,
     "sru": sru.SRU,
+    "qrnn": qrnn.QRNN,
     "mingru": minimal.MinGRU,
     "minlstm": minimal.MinLSTM,
     "lru": lru.LRU,
     "rg-lru": lru.RGLRU,
+    "mamba": mamba.Mamba,
+    "gla": linear_attention.GLA,
+    "mlstm": linear_attention.MLSTM,
+    "deltanet": deltanet.DeltaNet,
+    "gated-deltanet": deltanet.GatedDeltaNet,
 }
 CellLike = str | type[Cell] | CellSpec
 

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from flax import nnx
 from jax.nn import sigmoid
+from jax.random import uniform
 from jaxtyping import Array, Float
 
 from seqlabel.cells.base import Blocks, Cell, State
@@ -28,8 +29,10 @@ class SRU(Cell):
 
     def __init__(self, inputs: int, hidden: int, rngs: nnx.Rngs) -> None:
         super().__init__(inputs, hidden, rngs)
-        self.W = nnx.Param(lecun(rngs.params(), self.W.shape))
-        self.v = nnx.Param(lecun(rngs.params(), (hidden, 2)).T)
+        # Half of a gate's variance comes from X, and half from C.
+        shares = jnp.repeat(jnp.array([0.5, 0.5, 1.0]), hidden)
+        self.W = nnx.Param(lecun(rngs.params(), self.W.shape) * jnp.sqrt(shares))
+        self.v = nnx.Param(uniform(rngs.params(), (2, hidden), minval=-1) * 1.5**0.5)
         self.W_skip = nnx.Param(lecun(rngs.params(), (inputs, hidden))) if inputs != hidden else None
 
     def initial_bias(self) -> Float[Array, " blocks"]:

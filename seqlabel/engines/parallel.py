@@ -18,7 +18,7 @@ class Parallel:
 
     def limitation(self, cell: Cell, job: Job) -> str | None:
         if not isinstance(cell, LinearCell):
-            return "it needs a linear cell, such as mingru or lru"
+            return "it needs a linear cell or a matrix memory, such as mingru or deltanet"
         return "it has neither zoneout nor recomputation" if job.zoneout or job.recompute else None
 
     def run(self, directions: tuple[Direction, ...], mask: Mask, recompute: bool) -> Result:

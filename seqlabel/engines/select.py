@@ -8,6 +8,7 @@ import jax
 
 from seqlabel.cells.base import Cell
 from seqlabel.engines.base import Engine, Job
+from seqlabel.engines.chunked import Chunked
 from seqlabel.engines.kernel.engine import Kernel
 from seqlabel.engines.parallel import Parallel
 from seqlabel.engines.plain import Plain
@@ -16,7 +17,15 @@ from seqlabel.engines.unrolled import Unrolled
 from seqlabel.errors import InputError
 
 # "auto" takes the first that can do the job. On a CPU the tuned scan can do any, and beats the parallel one.
-ENGINES: tuple[Engine, ...] = (Kernel(), Tuned(), Parallel(), Unrolled(), Plain())
+ENGINES: tuple[Engine, ...] = (
+    Chunked(("cpu",), chunk=32, span=32),
+    Chunked(("gpu", "tpu"), chunk=64, span=1024),
+    Kernel(),
+    Tuned(),
+    Parallel(),
+    Unrolled(),
+    Plain(),
+)
 SCANS = ("auto", *dict.fromkeys(engine.name for engine in ENGINES))
 
 _target: contextvars.ContextVar[str | None] = contextvars.ContextVar("target", default=None)

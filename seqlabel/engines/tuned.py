@@ -96,7 +96,7 @@ def _add(a: PyTree, b: PyTree) -> PyTree:
 
 def _after(state: State, index: Array) -> Array:
     """`index`, once `state` is known. A fetch that waits for the step can overwrite its `xw` uncopied."""
-    return index + (sum(abs(entry[(0,) * entry.ndim]) for entry in state) < 0)
+    return index + (sum(abs(entry[(0,) * entry.ndim]) for entry in state if entry.size) < 0)
 
 
 def _forward_chunk(

@@ -10,7 +10,6 @@ follows the rearrangement, so the gradients come out in seqlabel's layout too. T
 """
 
 import importlib.metadata
-import importlib.util
 import os
 import sys
 import types
@@ -24,6 +23,7 @@ import numpy as np
 import torch
 import torch.utils.cpp_extension
 import torchrecurrent
+from einops import rearrange
 from torch import cat, nn
 from torch.func import functional_call
 
@@ -71,7 +71,7 @@ def keras_layer(layer, x, *weights):
 
 def skip_imports(*names):
     """Make `names` importable without running their `__init__.py`."""
-    root = Path(importlib.util.find_spec(names[0]).origin).parent.parent
+    root = importlib.metadata.distribution(names[0]).locate_file("")
     for name in names:
         sys.modules[name] = types.ModuleType(name)
         sys.modules[name].__path__ = [str(root.joinpath(*name.split(".")))]
@@ -103,13 +103,22 @@ def _(x, W, U, b):
     return torch_cell(nn.LSTMCell(INPUTS, HIDDEN), x, *tied)
 
 
+@oracle("projected-lstm", "torch", **dense(8), P=(2 * HIDDEN, HIDDEN))
+def _(x, W, U, b, P):
+    weights = {"weight_ih": W.T, "weight_hh": U.T, "bias_ih": b, "bias_hh": 0 * b, "weight_hr": P.T}
+    layer = nn.LSTM(INPUTS, 2 * HIDDEN, proj_size=HIDDEN)
+    return functional_call(layer, {f"{name}_l0": value for name, value in weights.items()}, x)[0]
+
+
+@oracle("slstm,heads=2", "xlstm", **dense(4) | {"U": (HIDDEN // 2, 4 * HIDDEN)})
 @oracle("slstm", "xlstm", **dense(4))
 def _(x, W, U, b):
     skip_imports("xlstm", "xlstm.blocks", "xlstm.blocks.slstm", "xlstm.blocks.slstm.src")
     from xlstm.blocks.slstm.src.vanilla import slstm_forward, slstm_forward_pointwise_slstm
 
     start = torch.zeros(4, BATCH, HIDDEN)
-    return slstm_forward(x @ W, start, U.T[None], b, slstm_forward_pointwise_slstm)[0][0, 1:]
+    R = rearrange(U, "input (gate head unit) -> head (gate unit) input", gate=4, unit=len(U))
+    return slstm_forward(x @ W, start, R, b, slstm_forward_pointwise_slstm)[0][0, 1:]
 
 
 @oracle("gru", "keras", **dense(3), recurrent_bias=(3 * HIDDEN,))
@@ -209,7 +218,24 @@ def _(x, W, b, decay):
     return functional_call(RGLRU(HIDDEN, 1), weights, arguments)[0].transpose(0, 1)
 
 
-def record():
+@oracle("cornn,dt=0.3,epsilon=0.7,gamma=1.5", "torchrecurrent", **dense(1), U_z=(HIDDEN, HIDDEN))
+def _(x, W, U, b, U_z):
+    cell = torchrecurrent.coRNNCell(INPUTS, HIDDEN, dt=0.3, gamma=1.5, epsilon=0.7)
+    return torch_cell(cell, x, W, U, b, weight_ch=U_z.T)
+
+
+@oracle("qrnn", "speechbrain", W=(INPUTS, 6 * HIDDEN), b=(3 * HIDDEN,))
+def _(x, W, b):
+    from speechbrain.nnet.RNN import QuasiRNNLayer
+
+    # Its convolution is one token wide, so it is given pairs. Its f is the share that is forgotten.
+    pairs = cat([x, cat([0 * x[:1], x[:-1]])], -1).transpose(0, 1)
+    signs = torch.tensor([1, -1, 1]).repeat_interleave(HIDDEN)
+    weights = {"w.weight": (cat(W.chunk(2, -1)) * signs).T, "w.bias": b * signs}
+    return functional_call(QuasiRNNLayer(2 * INPUTS, HIDDEN, False), weights, pairs)[0].transpose(0, 1)
+
+
+def record(file):
     random, arrays = np.random.default_rng(0), {}
 
     def draw(shape):
@@ -224,8 +250,8 @@ def record():
             found |= {f"given/{name}": value, f"gradient/{name}": gradient}
         source = f"{package} {importlib.metadata.version(package)}, {inputs} inputs"
         arrays |= {f"{cell}/{source}/{key}": value.detach().numpy() for key, value in found.items()}
-    np.savez_compressed(Path(__file__).with_name("oracles.npz"), **arrays)
+    np.savez_compressed(Path(__file__).with_name(file), **arrays)
 
 
 if __name__ == "__main__":
-    record()
+    record("oracles.npz")

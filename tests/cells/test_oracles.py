@@ -10,20 +10,21 @@ import pytest
 from flax import nnx
 from numpy import tanh
 
-from seqlabel.cells.registry import CELLS
+from seqlabel.cells.registry import CELLS, bare_name, find_cell
 from seqlabel.nn.compiling import quick_jit
 from seqlabel.nn.scan import scan
 
 HIDDEN = 4
 RECORDED = collections.defaultdict(lambda: collections.defaultdict(dict))
-for key, array in np.load(Path(__file__).with_name("oracles.npz")).items():
-    source, kind, name = key.rsplit("/", 2)
-    RECORDED[source][kind][name] = array
+for file in "oracles.npz", "memory_oracles.npz":
+    for key, array in np.load(Path(__file__).with_name(file)).items():
+        source, kind, name = key.rsplit("/", 2)
+        RECORDED[source][kind][name] = array
 
 
 @functools.cache
 def program(name, inputs):
-    structure, state = nnx.split(nnx.eval_shape(lambda: CELLS[name](inputs, HIDDEN, nnx.Rngs(0))))
+    structure, state = nnx.split(nnx.eval_shape(lambda: find_cell(name)(inputs, HIDDEN, nnx.Rngs(0))))
 
     def loss(given, pull):
         x = given["x"]
@@ -82,7 +83,15 @@ def layer_norm_lstm(x, h, c, W, U, b, gain_x, gain_h, gain_c, bias_c):
     return sigmoid(o) * tanh(gain_c * norm(c) + bias_c), c
 
 
-LOOPS = {"elman": elman, "lstm": lstm, "gru": gru, "layer-norm-lstm": layer_norm_lstm}
+def lem(x, h, z, W, U, b, U_z):
+    """The authors' equations. torchrecurrent 0.2.5 multiplies the old z by W′_z, where they take the new."""
+    seen, past = (x @ W + b).reshape(4, -1), (h @ U).reshape(3, -1)
+    dt_h, dt_z = 0.7 * sigmoid(seen[:2] + past[:2])
+    z = (1 - dt_z) * z + dt_z * tanh(seen[2] + past[2])
+    return (1 - dt_h) * h + dt_h * tanh(z @ U_z + seen[3]), z
+
+
+LOOPS = {"elman": elman, "lstm": lstm, "gru": gru, "layer-norm-lstm": layer_norm_lstm, "lem,dt=0.7": lem}
 
 
 def loop(step, x, **weights):
@@ -105,11 +114,11 @@ def test_matches_a_float64_loop(name):
     gradients = {key: np.zeros_like(value) for key, value in given.items()}
     for key, value in given.items():
         for place in np.ndindex(value.shape):
-            nudged = value.astype(complex)
-            nudged[place] += 1e-30j
-            gradients[key][place] = (loop(LOOPS[name], **given | {key: nudged}) * pull).sum().imag / 1e-30
+            perturbed = value.astype(complex)
+            perturbed[place] += 1e-30j
+            gradients[key][place] = (loop(LOOPS[name], **given | {key: perturbed}) * pull).sum().imag / 1e-30
     assert_matches(name, given, pull, loop(LOOPS[name], **given).real, gradients)
 
 
 def test_every_cell_has_an_oracle():
-    assert {source.split("/")[0] for source in RECORDED} | set(LOOPS) == set(CELLS)
+    assert {bare_name(source.split("/")[0]) for source in [*RECORDED, *LOOPS]} == set(CELLS)
