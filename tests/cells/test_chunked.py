@@ -106,4 +106,4 @@ def test_the_backward_pass_keeps_no_matrix_for_each_position(name):
     rnn = jax.eval_shape(lambda: seqlabel.RNN(name, 4, hidden, rngs=nnx.Rngs(0)))
     x = jax.ShapeDtypeStruct((1, time, 4), np.float32)
     kept = jax.eval_shape(lambda rnn, x: jax.vjp(lambda rnn: rnn(x)[0], rnn)[1], rnn, x)
-    assert sum(one.size for one in jax.tree.leaves(kept)) < time * hidden * 4
+    assert sum(one.size for one in jax.tree.leaves(kept)) < time * hidden**2 / 10

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import pytest
 
 from seqlabel.cells.base import Cell, LinearCell
+from seqlabel.cells.matrix import MatrixCell
 from seqlabel.cells.registry import CELLS
 from seqlabel.errors import InputError
 from seqlabel.lab import check
@@ -26,6 +27,8 @@ def test_every_built_in_cell_passes(name):
     engines = ["tuned scan"] if name == "lru" else ["kernel scan", "tuned scan"]
     if name in ("mingru", "minlstm", "lru", "rg-lru"):
         engines.append("parallel scan")
+    if issubclass(CELLS[name], MatrixCell):
+        engines = ["parallel scan", "tuned scan"]
     assert check_cell(name) == CHECKS + engines
 
 
