@@ -9,6 +9,9 @@ from hypothesis import settings
 # Tests talk to loopback only, and see the same device on every machine unless told otherwise.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ["JAX_NUM_CPU_DEVICES"] = "1"
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+if os.environ["JAX_PLATFORMS"] != "cpu":  # the tolerances are those of float32
+    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 # Compiling is most of the suite's time. Its processes share one new cache and skip the slow optimizations.

@@ -67,8 +67,8 @@ def _missing_support() -> str | None:
         return "it needs NVIDIA GPUs of one kind"
     if float(capabilities.pop()) < 8:
         return "it needs compute capability 8.0"
-    if not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")):
-        return "it needs the package cuda-bindings, which the extras cuda and cuda12 install"
+    if not all(map(importlib.util.find_spec, ("llvmlite", "cuda", "cuda.bindings"))):
+        return "it needs llvmlite and cuda-bindings, which seqlabel's extras cuda and cuda12 install"
     return None
 
 

@@ -84,6 +84,7 @@ def handler_source(loop: Loop, directions: int) -> str:
     def structure(*fields: ir.Value) -> ir.Value:
         """In which every field takes eight bytes."""
         memory = code.alloca(INT64, len(fields))
+        memory.type = POINTER  # llvmlite would let it hold integers only
         for number, field in enumerate(fields):
             code.store(field, code.field(memory, 8 * number))
         return memory
