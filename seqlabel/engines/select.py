@@ -9,6 +9,7 @@ import jax
 from seqlabel.cells.base import Cell
 from seqlabel.engines.base import Engine, Job
 from seqlabel.engines.chunked import Chunked
+from seqlabel.engines.cuda.engine import CudaKernel
 from seqlabel.engines.kernel.engine import Kernel
 from seqlabel.engines.parallel import Parallel
 from seqlabel.engines.plain import Plain
@@ -21,6 +22,7 @@ ENGINES: tuple[Engine, ...] = (
     Chunked(("cpu",), chunk=32, span=32),
     Chunked(("gpu", "tpu"), chunk=64, span=1024),
     Kernel(),
+    CudaKernel(),
     Tuned(),
     Parallel(),
     Unrolled(),
