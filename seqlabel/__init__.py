@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqlabel.errors import DivergedError, InputError, SeqlabelError
+from seqlabel.forking import check_not_forked
 
 if TYPE_CHECKING:
     from seqlabel.api import fit, resume, train
+    from seqlabel.cell_check import check_cell
     from seqlabel.cells.base import Cell, LinearCell
     from seqlabel.cells.matrix import MatrixCell, Terms
     from seqlabel.data.corpus import Corpus
     from seqlabel.estimator import Estimator
     from seqlabel.inference.classifier import Classifier
-    from seqlabel.lab.check import check_cell
     from seqlabel.lab.comparing import compare
     from seqlabel.lab.figures import plot_gradient_norms, plot_states
     from seqlabel.lab.inside import gradient_norms, token_states
@@ -31,7 +32,7 @@ _HOMES = {
     "RNN": "nn.rnn",
     "Terms": "cells.matrix",
     "bench": "lab.timing",
-    "check_cell": "lab.check",
+    "check_cell": "cell_check",
     "compare": "lab.comparing",
     "fit": "api",
     "gradient_norms": "lab.inside",
@@ -92,5 +93,6 @@ def read(source: str | Path, *, part: str = "train", verbose: bool = True, **set
     from seqlabel.data import sources
     from seqlabel.notices import notices
 
+    check_not_forked()
     with notices(verbose):
         return sources.read(source, ReadingSettings(**convert(settings, ReadingSettings)), part=part)

@@ -16,6 +16,7 @@ from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings
 from seqlabel.data.corpus import Corpus, class_name
 from seqlabel.errors import InputError
+from seqlabel.forking import check_not_forked
 from seqlabel.inference.classifier import Classifier, stored_settings
 from seqlabel.model_spec import engine_name
 from seqlabel.notices import notices
@@ -101,6 +102,7 @@ def resume(
     """Go on with an unfinished run. Name its sources again if they moved; pass again what `fit` was given."""
     if (texts is None and labels is not None) or (texts is not None and data is not None):
         raise InputError("Give the texts with their labels, or their source as data=, or neither.")
+    check_not_forked()
     custom, cluster = Custom.take_from(keywords)
     folder, devices = RunFolder(run), Devices(ClusterSettings(**convert(cluster, ClusterSettings)))
     with (

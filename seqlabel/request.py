@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from seqlabel.cell_check import check_independence
 from seqlabel.cells.registry import cell_name, find_cell
 from seqlabel.cells.shapes import check_shapes
 from seqlabel.cells.spec import CellSpec
@@ -17,6 +18,7 @@ from seqlabel.config.training import ClusterSettings
 from seqlabel.data import sources
 from seqlabel.data.corpus import Corpus, as_corpus
 from seqlabel.errors import InputError
+from seqlabel.forking import check_not_forked
 from seqlabel.inference.scoring import check_groups
 from seqlabel.model_spec import engine_name
 from seqlabel.runs.manifest import RunManifest, versions
@@ -42,6 +44,7 @@ class Request:
         source: Source | None, parts: Mapping[str, Source | None], keywords: Mapping[str, Any]
     ) -> "Request":
         """`source` is the training data or a recipe; `parts` names sources that override the recipe's."""
+        check_not_forked()
         flags = dict(keywords)
         of_cluster = {name: flags.pop(name) for name in names(ClusterSettings) if name in flags}
         cluster = ClusterSettings(**convert(of_cluster, ClusterSettings))
@@ -56,6 +59,7 @@ class Request:
         model = settings.model
         cell = find_cell(keywords.get("cell") or model.cell)
         check_shapes(cell, model.embedding, model.hidden)
+        check_independence(cell)
         engine_name(model, cell)  # refuses a scan that this cell can't have
         if "cell" in given:
             given["cell"] = cell_name(model.cell)

@@ -1,10 +1,11 @@
 """Whatever is asked for gives a result or an `InputError`, and nothing asked for is ignored."""
 
 import contextlib
+import csv
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import seqlabel
@@ -26,6 +27,7 @@ ODD = [
     np.array("a"),
     np.zeros((6, 2)),
 ]
+WELL_FORMED = ["text", ",", "label", "\n", "a b", ",", "1"]
 LABELS = {
     "names": ["good", "bad"] * 3,
     "numbers": [1, 0] * 3,
@@ -43,6 +45,12 @@ def model():
 @pytest.mark.parametrize("odd", ODD, ids=lambda value: repr(value)[:12])
 def test_any_argument_gives_a_result_or_a_clear_error(model, odd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    assert (
+        len(model.predict(TEXTS))
+        == len(model.embed(TEXTS))
+        == model.evaluate(TEXTS, LABELS["numbers"])["rows"]
+    )
+    assert bool(model.explain("good", 1))  # so what is refused below is the odd argument
     for call in (
         *(seqlabel.read, seqlabel.train, seqlabel.load, seqlabel.resume),
         *(model.predict, model.explain, model.embed, model.save),
@@ -73,10 +81,15 @@ def test_any_argument_gives_a_result_or_a_clear_error(model, odd, tmp_path, monk
         },
     ),
 )
+@example("names", {"blend": True, "class_weights": "balanced", "ngrams": 2})
+@example("several", {})
 def test_settings_on_a_handful_of_rows_are_used_or_refused(kind, chosen):
     try:
         model = seqlabel.fit(TEXTS, LABELS[kind], **BAG | chosen)
     except InputError:
+        needs_more_rows = chosen.keys() & {"folds", "test_fraction", "monitor"}
+        names_no_class = chosen.get("class_weights") == "1=2" and kind in ("names", "several")
+        assert kind == "one class" or needs_more_rows or names_no_class
         return
     assert len(model.members) == chosen.get("folds", 1)
     assert bool(model.summary["members"]) == ("blend" in chosen)
@@ -91,12 +104,25 @@ def test_settings_on_a_handful_of_rows_are_used_or_refused(kind, chosen):
         st.sampled_from(["text", "label", "a b", "1", ",", ";", "\t", '"', "\n", "\n", " "]), max_size=20
     )
 )
+@example(WELL_FORMED)
 def test_any_small_file_gives_a_label_for_each_text_or_a_clear_error(tmp_path_factory, pieces):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_text("".join(pieces))
-    with contextlib.suppress(InputError):
+    try:
         corpus = seqlabel.read(path, verbose=False)
-        assert len(corpus.texts) == len(corpus.labels) > 0 and all(corpus.labels)
+    except InputError:
+        assert pieces != WELL_FORMED
+        return
+    assert len(corpus.texts) == len(corpus.labels) > 0 and all(corpus.labels)
+
+
+@given(st.lists(st.sampled_from(["a b", "c, d", 'e "f"', "g;h", "1 2"]), min_size=2, max_size=8))
+def test_any_well_formed_small_file_is_read(tmp_path_factory, texts):
+    path, labels = tmp_path_factory.getbasetemp() / "good.csv", [["x", "y"][n % 2] for n in range(len(texts))]
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "label"), *zip(texts, labels, strict=True)])
+    corpus = seqlabel.read(path, verbose=False)
+    assert (corpus.texts, corpus.labels) == (texts, labels)
 
 
 def test_pairs_may_be_a_dict_and_classes_made_of_numbers_are_numbers():

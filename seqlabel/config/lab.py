@@ -15,6 +15,7 @@ from seqlabel.config.settings import GROUPS
 from seqlabel.errors import InputError
 
 LINEAR = "linear"
+OPTION = "cell."  # begins the name of a cell's option in a grid
 MOST_POINTS = 1_000
 MOST_POSITIONS = 2**24
 CELLS_HELP = "Built-in cells, your own as my.py:Mine, or 'all' for every built-in one"
@@ -32,7 +33,7 @@ NOT_IN_GRID = (
 )
 # `bench` makes its own ids, and takes these from its shapes.
 NOT_BENCHED = ("cell", "network", "hidden", "embedding", "freeze_vectors", "average")
-# One direction, the last state and no dropout; and no sweep of the embedding, which would hide the cell.
+# One direction, the last state and no dropout; sparse updates, or the table would hide the cell.
 BENCHED_MODEL = PLAIN | {"preset": "plain", "sparse_updates": True, "clip": 1.0}
 
 
@@ -47,7 +48,7 @@ class CompareSettings:
     )
     metric: Literal["accuracy", "macro_f1", "auc", "loss"] = setting("accuracy", "The score to compare.")
     grid: tuple[str, ...] = setting(
-        (), "Values to try for every cell, as in learning-rate=0.001,0.003 dropout=0,0.3."
+        (), "Values to try for every cell, as in learning-rate=0.001,0.003 cell.dt=0.01,0.1."
     )
     match_parameters: bool = setting(
         False, "Give each cell the width at which it has the reference's parameters, the embedding aside."
@@ -81,7 +82,7 @@ def grid_points(grid: Iterable[str] | Mapping[str, Any]) -> list[dict[str, Any]]
         if name in (*NOT_COMPARED, *NOT_IN_GRID):
             raise InputError(f"--grid can't vary {name}: the runs of a comparison would no longer be paired.")
         listed = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-        distinct = list(dict.fromkeys(convert({name: value}, *GROUPS)[name] for value in listed))
+        distinct = list(dict.fromkeys(_grid_value(name, value) for value in listed))
         if name in axes or not distinct:
             raise InputError(f"--grid must name {name} once, with all its values.")
         axes[name] = distinct
@@ -93,9 +94,13 @@ def grid_points(grid: Iterable[str] | Mapping[str, Any]) -> list[dict[str, Any]]
 def refuse(settings: Mapping[str, Any], unused: Iterable[str], command: str) -> None:
     for name in unused:
         if name in settings:
-            raise InputError(
-                f"{flag(name)} is not a setting of {command}.{' Use --cells.' * (name == 'cell')}"
-            )
+            hint = " Use --cells." if name == "cell" else ""
+            raise InputError(f"{flag(name)} is not a setting of {command}.{hint}")
+
+
+def _grid_value(name: str, value: Any) -> Any:
+    """A cell's option is left as text, for the cell to judge."""
+    return str(value) if name.startswith(OPTION) else convert({name: value}, *GROUPS)[name]
 
 
 def _split(entry: str) -> tuple[str, list[str]]:

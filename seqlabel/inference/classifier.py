@@ -17,6 +17,7 @@ from seqlabel.config.inherited import is_inherited, like_training
 from seqlabel.config.settings import Settings
 from seqlabel.data.corpus import Corpus, as_corpus, class_name
 from seqlabel.errors import InputError, did_you_mean
+from seqlabel.forking import check_not_forked
 from seqlabel.inference.fold_model import Explanation, FoldModel
 from seqlabel.inference.scoring import check_groups, check_labels, groups_of, targets_of
 from seqlabel.objectives import objective_of
@@ -77,7 +78,7 @@ class Classifier:
 
     def predict_proba(self, texts: Any, member: str | None = None) -> Predictions:
         """A row per text and a column per class. `member` picks "network" or "linear" of a blend."""
-        found = self.all_probabilities(as_corpus(texts))
+        found = self.all_probabilities(_as_corpus(texts))
         if member is not None and member not in found:
             raise InputError(f"This model has no member {member!r}, only {', '.join(found)}.")
         return found[member or list(found)[-1]]
@@ -100,7 +101,7 @@ class Classifier:
         A `Corpus` brings its own labels, and the columns that `group_column` or the training named.
         """
         reading = like_training(self.settings.reading, {"group_column": group_column} if group_column else {})
-        corpus = as_corpus(texts, labels, reading)
+        corpus = _as_corpus(texts, labels, reading)
         check_labels(corpus, self.record, "The data")
         if not is_inherited(reading, "group_column"):
             check_groups(corpus, reading.group_column)
@@ -114,7 +115,7 @@ class Classifier:
 
     def embed(self, texts: Any) -> Float[np.ndarray, "texts width"]:
         """The pooled vector of each text. Those of several folds stand side by side."""
-        corpus = as_corpus(texts)
+        corpus = _as_corpus(texts)
         return np.concatenate([member.run_network(corpus, pooled=True) for member in self.members], axis=1)
 
     def explain(self, texts: Any, label: Any = None) -> Any:
@@ -124,7 +125,7 @@ class Classifier:
         """
         if isinstance(texts, str):
             return self.explain([texts], label)[0]
-        corpus = as_corpus(texts)
+        corpus = _as_corpus(texts)
         if label is None:
             targets = self.predict_proba(corpus).argmax(axis=1)
         else:
@@ -190,6 +191,11 @@ class Classifier:
         if self.results is None:
             raise InputError("This run has not finished. Go on with `seqlabel resume`.")
         return self.results
+
+
+def _as_corpus(*arguments: Any) -> Corpus:
+    check_not_forked()
+    return as_corpus(*arguments)
 
 
 def _mean_explanation(by_fold: Sequence[Explanation]) -> Explanation:

@@ -6,7 +6,7 @@ import functools
 import hashlib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,8 +16,8 @@ from flax import nnx
 
 from seqlabel.cells.registry import CELLS, CellLike, cell_name, find_cell
 from seqlabel.cells.shapes import accepts_width, check_shapes, fault, small_width
-from seqlabel.cells.spec import CellSpec
-from seqlabel.config.lab import LINEAR
+from seqlabel.cells.spec import CellSpec, options_of, parse_option
+from seqlabel.config.lab import LINEAR, OPTION
 from seqlabel.errors import InputError
 from seqlabel.model_spec import TABLE, ModelSpec
 
@@ -45,6 +45,30 @@ def named_cells(cells: CellName | Iterable[CellName]) -> dict[str, CellSpec | No
     if not found:
         raise InputError("--cells needs at least one cell.")
     return found
+
+
+def settings_at(point: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in point.items() if not name.startswith(OPTION)}
+
+
+def own_points(cell: CellSpec | None, points: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, Any]]:
+    """The grid's points by number, without the options that this cell lacks and the repeats that leaves."""
+    if cell is None:
+        return {0: {}}
+    options, found = [OPTION + name for name in options_of(cell.kind)], dict[int, dict[str, Any]]()
+    for number, point in enumerate(points):
+        own = settings_at(point) | {name: parse_option(point[name]) for name in options if name in point}
+        if own not in found.values():
+            found[number] = own
+    return found
+
+
+def cell_at(cell: CellSpec, point: Mapping[str, Any]) -> CellSpec:
+    """The cell with the options of one of its `own_points`."""
+    options = {name.removeprefix(OPTION): point[name] for name in point.keys() - settings_at(point).keys()}
+    for name in options.keys() & dict(cell.options).keys():
+        raise InputError(f"{cell_name(cell)} sets {name}, which is in the --grid too. Give it in one place.")
+    return cell.with_options(**options)
 
 
 def digest(cell: CellSpec) -> str:

@@ -2,14 +2,15 @@
 
 import dataclasses
 import functools
-import itertools
 import logging
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from seqlabel.cells.registry import is_users
+from seqlabel.cell_check import check_independence
+from seqlabel.cells.registry import cell_name, is_users
+from seqlabel.cells.shapes import check_shapes
 from seqlabel.cells.spec import CellSpec
 from seqlabel.config.fields import convert, flag, names
 from seqlabel.config.lab import NOT_COMPARED, CompareSettings, grid_points, refuse
@@ -20,7 +21,17 @@ from seqlabel.config.training import ClusterSettings
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
 from seqlabel.lab import folder as folders
-from seqlabel.lab.cells import CellName, digest, matching_width, name_of, named_cells, outside_embedding
+from seqlabel.lab.cells import (
+    CellName,
+    cell_at,
+    digest,
+    matching_width,
+    name_of,
+    named_cells,
+    outside_embedding,
+    own_points,
+    settings_at,
+)
 from seqlabel.lab.outcome import Comparison, describe
 from seqlabel.lab.summary import Trials, summarize
 from seqlabel.lab.trials import Trial, TrialRunner
@@ -65,7 +76,9 @@ def compare(
             if data is not None:
                 raise InputError("data goes with a recipe. Give either it or the texts.")
         named = {"train": data, "validation": validation, "test": test} if on_disk else {}
-        requests = [_request(source if on_disk else None, named, settings | p, kinds) for p in points]
+        requests = [
+            _request(source if on_disk else None, named, settings | settings_at(p), kinds) for p in points
+        ]
         with folders.held(out, resumable=True) as folder:
             if on_disk:
                 parts: Splits = requests[0].read()
@@ -88,6 +101,7 @@ class _Experiment:
         parts: Splits,
     ) -> None:
         self.design, self.kinds, self.points = design, kinds, points
+        self.own_points = {name: own_points(kind, points) for name, kind in kinds.items()}
         devices = Devices(requests[0].cluster)
         self.settings = [request.resolve(parts) for request in requests]  # for each point
         files = [settings.flat()[name] for settings in self.settings for name in PATH_SETTINGS]
@@ -103,27 +117,26 @@ class _Experiment:
         runs = [
             (name, point, seed)
             for name, kind in self.kinds.items()
-            for point, seed in (
-                itertools.product(range(len(self.points)), self.seeds) if kind else [(0, self.seeds[0])]
-            )
+            for point in self.own_points[name]
+            for seed in (self.seeds if kind else self.seeds[:1])
         ]
         # Whatever can be refused is refused before the first run, not hours into them.
-        planned = [self._settings(*run) for run in runs]
+        planned = [self._prepare(*run) for run in runs]
         if folder:
             folders.begin(folder, self._plan(), self.short_names)
             log.info(f"Keeping {len(runs)} runs in {folder}. To resume, repeat this with the same --out.")
         trials: Trials = {name: {} for name in self.kinds}
-        for number, ((name, point, seed), settings) in enumerate(zip(runs, planned, strict=True), 1):
-            details = [describe(self.points[point]), f"seed {seed}"] if self.kinds[name] else []
+        for number, ((name, point, seed), (cell, settings)) in enumerate(zip(runs, planned, strict=True), 1):
+            details = [describe(self.own_points[name][point]), f"seed {seed}"] if self.kinds[name] else []
             heading = f"Run {number} of {len(runs)}: {', '.join(filter(None, [name, *details]))}"
             trial = folders.remembered(
-                folder, number, functools.partial(self._train, name, settings, heading)
+                folder, number, functools.partial(self._train, cell, settings, heading)
             )
             if trial.diverged:
                 log.warning(f"{heading} diverged. {trial.diverged}")
             trials[name].setdefault(point, []).append(trial)
         source = self.manifest.sources.get("train")
-        return summarize(trials, self.design, self.points, self.seeds, list(self.runner.scored)[-1]) | {
+        return summarize(trials, self.design, self.own_points, self.seeds, list(self.runner.scored)[-1]) | {
             "title": (source or "Comparison").rstrip("/").rpartition("/")[2],
             "rows": {"train": len(self.runner.fold.train)}
             | {n: len(p) for n, p in self.runner.scored.items()},
@@ -132,22 +145,26 @@ class _Experiment:
             "environment": self.manifest.environment,
         }
 
-    def _train(self, name: str, settings: Settings, heading: str) -> Trial:
+    def _train(self, cell: CellSpec | None, settings: Settings, heading: str) -> Trial:
         log.info(heading)
-        kind = self.kinds[name]
-        return self.runner.run_network(kind, settings) if kind else self.runner.run_linear(settings)
+        return self.runner.run_network(cell, settings) if cell else self.runner.run_linear(settings)
 
-    def _settings(self, name: str, point: int, seed: int) -> Settings:
+    def _prepare(self, name: str, point: int, seed: int) -> tuple[CellSpec | None, Settings]:
         settings, kind = self.settings[point], self.kinds[name]
         if kind is None:
-            return settings
+            return None, settings
+        kind = cell_at(kind, self.own_points[name][point])
+        check_independence(kind)
         hidden, reference = settings.model.hidden, self.kinds[str(self.design.reference)]
-        if self.design.match_parameters and reference and kind != reference:
+        if self.design.match_parameters and reference and name != self.design.reference:
             budget = outside_embedding(self.runner.model_spec(reference, settings))
             hidden = matching_width(self.runner.model_spec(kind, settings), budget)
-        settings = Settings.of(settings.flat() | {"cell": name, "hidden": hidden, "seed": seed})
+        check_shapes(kind, settings.model.embedding, hidden)
+        model = dataclasses.replace(settings.model, cell=cell_name(kind), hidden=hidden)
+        training = dataclasses.replace(settings.training, seed=seed)
+        settings = dataclasses.replace(settings, model=model, training=training)
         self.runner.check_fits(kind, settings)
-        return settings
+        return kind, settings
 
     def _plan(self) -> folders.Plan:
         found = (self.runner.fitted(settings.text).vectors for settings in self.settings)
@@ -172,6 +189,9 @@ def _check(
         raise InputError("--match-parameters needs a cell to match. Name one with --reference.")
     if points[0] and not any(kinds.values()):
         raise InputError("--grid has no effect on the linear model. Add a cell to --cells.")
+    used = {name for kind in kinds.values() for name in own_points(kind, points[:1])[0]}
+    for name in points[0].keys() - used:
+        raise InputError(f"--grid varies {name}, and none of the --cells has that option.")
     for name in points[0].keys() & settings.keys():
         raise InputError(f"{flag(name)} is in the --grid too. Give it in one place.")
 

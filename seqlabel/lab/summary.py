@@ -11,12 +11,13 @@ from seqlabel.config.lab import LINEAR, CompareSettings
 from seqlabel.lab.trials import Trial
 
 Trials = dict[str, dict[int, list[Trial]]]  # by cell, by grid point, by seed
+Points = Mapping[str, Mapping[int, Mapping[str, Any]]]  # by cell, by number
 LEVEL = 0.05
 NO_SPREAD = 1e-10
 
 
 def summarize(
-    trials: Trials, design: CompareSettings, points: Sequence[Mapping[str, Any]], seeds: list[int], part: str
+    trials: Trials, design: CompareSettings, points: Points, seeds: list[int], part: str
 ) -> dict[str, Any]:
     """Each cell at its best grid point, scored on `part`."""
     metric = design.metric
@@ -39,11 +40,14 @@ def summarize(
             "parameters": runs[0].parameters,
             "outside_embedding": runs[0].outside_embedding,
             "hidden": runs[0].hidden,
-            "point": {} if name == LINEAR else points[best[name]],
+            "point": points[name][best[name]],
             "grid": [
-                {"point": points[point], "validation": paired.summarize(_scores(tried, "validation", metric))}
+                {
+                    "point": points[name][point],
+                    "validation": paired.summarize(_scores(tried, "validation", metric)),
+                }
                 for point, tried in trials[name].items()
-                if name != LINEAR and len(points) > 1
+                if len(points[name]) > 1
             ],
             **_speed(runs),
             **_curves([trial for trial in runs if not trial.diverged]),
@@ -56,7 +60,7 @@ def summarize(
         "match_parameters": design.match_parameters,
         "cells": cells,
         "trials": [
-            {"cell": name, "point": {} if name == LINEAR else points[point], "seed": seed}
+            {"cell": name, "point": points[name][point], "seed": seed}
             | {key: getattr(trial, key) for key in ("diverged", "scores", "best_epoch", "seconds")}
             for name, by_point in trials.items()
             for point, runs in by_point.items()
@@ -92,15 +96,15 @@ def _verdict(difference: Mapping[str, Any], metric: str) -> str:
 def _speed(runs: Sequence[Trial]) -> dict[str, float | None]:
     """By the median epoch of all seeds. Only the first seed's first epoch compiles, so that stays out."""
     histories = [trial.history for trial in runs if trial.history]
-    epochs = [record for history in histories for record in history]
+    epochs = [figures for history in histories for figures in history]
     if not epochs:
         seconds = None if runs[0].diverged else runs[0].seconds
         return {"seconds": seconds, "epoch_seconds": None, "tokens_per_second": None}
-    epoch = statistics.median_low(record["seconds"] for record in epochs)
+    epoch = statistics.median_low(figures["seconds"] for figures in epochs)
     return {
         "seconds": epoch * len(epochs) / len(histories),
         "epoch_seconds": epoch,
-        "tokens_per_second": statistics.median_high(record["tokens_per_second"] for record in epochs),
+        "tokens_per_second": statistics.median_high(figures["tokens_per_second"] for figures in epochs),
     }
 
 
@@ -108,7 +112,7 @@ def _curves(runs: Sequence[Trial]) -> dict[str, Any]:
     """Means over the seeds: by epoch, for as long as they all ran, and by length."""
     epochs = list(zip(*(trial.history for trial in runs), strict=False))
     by_epoch = {
-        key: [statistics.fmean(record[key] for record in records) for records in epochs]
+        key: [statistics.fmean(figures[key] for figures in records) for records in epochs]
         for key in ("loss", "validation_loss", "validation_accuracy")
     }
     by_length = {

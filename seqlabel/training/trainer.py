@@ -57,12 +57,12 @@ def is_sparse(step: Step, settings: StepSettings) -> bool:
     return has_no_momentum and TABLE in step.spec.shapes and TABLE not in step.spec.frozen
 
 
-def _call(step: Wrapper, state: TrainState, batch: MultiStepBatch) -> tuple[TrainState, Metrics]:
+def _train_steps(step: Wrapper, state: TrainState, batch: MultiStepBatch) -> tuple[TrainState, Metrics]:
     return step(state, batch)
 
 
-run_steps = Compiled(_call, static=1, donated=0)
-_sharded_steps = Compiled(_call, static=1, donated=0, options=SHARDED)
+run_steps = Compiled(_train_steps, static=1, donated=0)
+_sharded_steps = Compiled(_train_steps, static=1, donated=0, options=SHARDED)
 
 
 @functools.partial(Compiled, static=1)

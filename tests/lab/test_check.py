@@ -2,12 +2,13 @@ import jax
 import jax.numpy as jnp
 import pytest
 
+import seqlabel
+from seqlabel import cell_check as check
+from seqlabel.cell_check import check_cell
 from seqlabel.cells.base import Cell, LinearCell
 from seqlabel.cells.matrix import MatrixCell
 from seqlabel.cells.registry import CELLS
 from seqlabel.errors import InputError
-from seqlabel.lab import check
-from seqlabel.lab.check import check_cell
 from seqlabel.nn.scan import scan
 
 CHECKS = [
@@ -130,3 +131,13 @@ def test_a_cell_in_a_file_is_blamed_by_its_line(tmp_path):
     )
     with pytest.raises(InputError, match=r"my.py, line 4 \(`return \(max.*jnp.maximum"):
         check_cell(f"{path}:Mine")
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [(BatchMean, "other texts in its batch"), (TimeMean, "padding")]
+)
+def test_a_cell_that_mixes_texts_or_time_steps_is_never_trained(cell, message, reviews):
+    with pytest.raises(InputError, match=message):
+        seqlabel.fit(*reviews(), cell=cell)
+    with pytest.raises(InputError, match=message):
+        seqlabel.compare(reviews(), cells=["gru", cell])

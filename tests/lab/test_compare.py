@@ -216,3 +216,23 @@ def test_mistakes_are_refused_before_any_run(arguments, message, reviews, tmp_pa
     with pytest.raises(InputError, match=message):
         seqlabel.compare(reviews(), tmp_path / "c", **arguments)
     assert not (tmp_path / "c").exists()
+
+
+def test_a_grid_over_an_option_runs_only_the_cells_that_have_it(reviews, options):
+    found = seqlabel.compare(reviews(), cells=["elman", "lem"], seeds=1, grid="cell.dt=0.01,1", **options)
+    tried = [(trial["cell"], trial["point"]) for trial in found.results["trials"]]
+    assert tried == [("elman", {}), ("lem", {"cell.dt": 0.01}), ("lem", {"cell.dt": 1})]
+    assert len({trial["scores"]["test"]["loss"] for trial in found.results["trials"]}) == 3
+
+
+@pytest.mark.parametrize(
+    ("cell", "grid", "message"),
+    [
+        ("elman", "cell.dt=1,2", "none of the --cells has that option"),
+        ("lem,dt=2", "cell.dt=1,2", "in the --grid too"),
+        ("lem", "cell.dt=1,fast", "takes a number"),
+    ],
+)
+def test_a_mistaken_grid_over_options_is_refused(cell, grid, message, reviews, options):
+    with pytest.raises(InputError, match=message):
+        seqlabel.compare(reviews(), cells=[cell], grid=grid, **options)

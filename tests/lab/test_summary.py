@@ -20,7 +20,7 @@ def runs(validation, tests, seconds=(1.0, 1.0)):
 
 
 def cells_of(trials):
-    points = [{"hidden": 1 + number} for number in trials["a"]]
+    points = {name: {number: {"hidden": 1 + number} for number in tried} for name, tried in trials.items()}
     return summarize(trials, CompareSettings(reference="a"), points, [0, 1, 2], "test")["cells"]
 
 

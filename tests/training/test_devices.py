@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import seqlabel
-from seqlabel import InputError
+from seqlabel import InputError, limits
 from seqlabel.batching.packing import SparseTokens
 from seqlabel.cells.registry import find_cell
 from seqlabel.cli import main
@@ -110,6 +110,7 @@ def cores(monkeypatch):
     """cores(n) is a machine with n cores, on which nobody has told JAX how many devices to make."""
     helpers.finished()  # on one device, whichever test comes first
     monkeypatch.setattr(type(jax.config), "values", jax.config.values | {"jax_num_cpu_devices": -1})
+    monkeypatch.setattr(limits, "_cpu_quota", lambda: 64)
     return lambda count: monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(count), raising=False)
 
 

@@ -154,3 +154,13 @@ def test_training_works_off_the_main_thread_where_signals_cannot_be_caught(tmp_p
     thread.start()
     thread.join()
     assert json.loads((tmp_path / "results.json").read_bytes())["best_epochs"] == [1]
+
+
+def test_resuming_a_finished_run_refuses_other_data(tmp_path):
+    run, other = helpers.copy(helpers.finished(), tmp_path), helpers.write_csv(tmp_path / "other.csv", 90)
+    texts, labels = helpers.rows(90)
+    for given in {"data": other}, {"test": other}, {"texts": texts, "labels": labels}:
+        with pytest.raises(InputError, match="has already finished, and this is not its"):
+            resume(run, **given)
+    with at_step(1, pytest.fail):
+        assert resume(run, data=helpers.data()).summary == resume(run).summary

@@ -12,7 +12,7 @@ from flax import nnx
 from jaxtyping import PyTree
 
 from seqlabel.cells.base import Cell, State
-from seqlabel.cells.registry import CellLike, find_cell
+from seqlabel.cells.registry import CellLike, cell_name, find_cell, is_users
 from seqlabel.cells.shapes import LEADING_AXES, blame, check_shapes, fault, small_width
 from seqlabel.cells.spec import CellSpec
 from seqlabel.engines.base import Direction, Engine, Job
@@ -82,6 +82,18 @@ def check_cell(cell: CellLike, inputs: int = 5, hidden: int | None = None, verbo
     return ["shapes and dtypes", *checks]
 
 
+@functools.lru_cache(maxsize=64)
+def check_independence(spec: CellSpec, inputs: int = 5) -> None:
+    """Refuse a user's cell that mixes texts or time steps. It would train, and its scores would mislead."""
+    if not is_users(cell_name(spec)):
+        return
+    with jax.default_matmul_precision("highest"), blame(spec.kind, "fails in the plain scan", ""):
+        trial = _Trial(spec, inputs, small_width(spec, inputs), gradients=False)
+        if _first(trial.expected, _not_finite) is None:  # training reports a cell that diverges
+            for check in _Trial.batch_mates, _Trial.padding, _Trial.loop, _Trial.passing_the_state:
+                check(trial)
+
+
 def _plain(cell: Cell, x: Lookup, mask: Any, state: State, reverse: bool = False) -> tuple[jax.Array, State]:
     return scan(cell, materialize(x), mask[..., None], state, reverse)
 
@@ -145,7 +157,7 @@ def _apart(found: np.ndarray, expected: np.ndarray) -> bool:
 class _Trial:
     """One cell, one random batch and the plain scan's result. Each public method is a check."""
 
-    def __init__(self, spec: CellSpec, inputs: int, hidden: int) -> None:
+    def __init__(self, spec: CellSpec, inputs: int, hidden: int, gradients: bool = True) -> None:
         def create(key: jax.Array) -> tuple[Cell, State]:
             cell = spec(inputs, hidden, nnx.Rngs(key))
             return cell, cell.initial_state(len(LENGTHS))
@@ -155,7 +167,7 @@ class _Trial:
         table, mask = self._noise(WORDS, inputs), np.arange(TIME)[:, None] < LENGTHS
         pulls = self._noise(*mask.shape, hidden), tuple(self._noise(*entry.shape) for entry in state)
         self.fresh = Case(cell, table, self._ids(), mask, state, *pulls)
-        self.plain = _runner(_plain)
+        self.plain = _runner(_plain, gradients)
 
         # A parameter or a state of zero would hide a term that is missing.
         moved = nnx.clone(cell)
