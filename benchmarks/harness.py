@@ -37,6 +37,8 @@ SYSTEMS: dict[str, tuple[str, Record]] = {
     "torchrecurrent-layer": ("torch_recurrent", {"mode": "layer"}),
     "tutorial": ("keras_tutorial", {}),
     "matrix": ("matrix", {}),
+    "matrix-cell": ("matrix_cell", {}),
+    "matrix-cell-pytorch": ("matrix_cell_pytorch", {}),
 }
 KERAS_BACKENDS = {"keras-jax": "jax"} | dict.fromkeys(("keras-tf", "keras-tf-xla", "tutorial"), "tensorflow")
 # Which mode of a library is faster depends on the shape, so both run.
@@ -52,7 +54,7 @@ def parser(description: str | None, rounds: int | None) -> argparse.ArgumentPars
     flags.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     if rounds:
         flags.add_argument("--rounds", type=int, default=rounds, help="timed turns of each system")
-        names = [name for name in SYSTEMS if name != "matrix"]
+        names = [name for name in SYSTEMS if not name.startswith("matrix")]
         flags.add_argument("--systems", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
     return flags
 
@@ -89,7 +91,9 @@ class Worker:
         module, options = SYSTEMS[name]
         if name.endswith("-bf16"):
             shape = replace(shape, precision="bfloat16")
-        python = sys.executable if module in ("ours", "matrix") else Path(flags.peers).absolute()
+        python = (
+            sys.executable if module in ("ours", "matrix", "matrix_cell") else Path(flags.peers).absolute()
+        )
         self.name, self.device = name, flags.device
         self.versions: dict[str, str] = {}
         self.process: Any = subprocess.Popen(
