@@ -15,11 +15,16 @@ TASKS = {
     "counting": {"length": 16, "classes": 3},
     "recall": {"length": 64, "classes": 8},
     "order": {"length": 64},
+    "pairs": {"length": 32, "classes": 8, "keys": 64, "shortest": 3},
+    "s3": {"length": 16},
+    "s5": {"length": 16},
+    "listops": {"length": 32, "shortest": 4},
 }
 RANGES = {
     "length": (8, LONGEST - 1),
     "test_length": (9, LONGEST),
     "classes": (2, 100),
+    "keys": (4, LONGEST),
     "rows": (100, 1_000_000),
     "seed": (0, 2**31 - 1),
 }
@@ -42,7 +47,9 @@ class Task:
     name: str
     length: int  # the most tokens of a training or validation text
     test_length: int  # test texts have more than `length` tokens, and at most this many
+    shortest: int = 2
     classes: int = 2
+    keys: int = 0
     rows: int = 10_000
     seed: int = 0
 
@@ -53,7 +60,7 @@ class Task:
             known = ", ".join(PREFIX + task for task in TASKS)
             raise InputError(f"There is no task {name!r}.{did_you_mean(name, TASKS)} Choose from {known}.")
         options = dict(TASKS[name])
-        allowed = [option for option in RANGES if option != "classes" or option in options]
+        allowed = [option for option in RANGES if option not in ("classes", "keys") or option in options]
         for pair in pairs:
             option, _, value = (part.strip() for part in pair.replace("-", "_").partition("="))
             if option not in allowed:
@@ -68,6 +75,8 @@ class Task:
         task = Task(name, **{"test_length": min(4 * options["length"], LONGEST)} | options)
         if task.test_length <= task.length:
             raise InputError(f"task:{name} tests on longer texts: raise test_length above {task.length}.")
+        if task.keys and task.keys < (needed := (task.test_length - 1) // 2):
+            raise InputError(f"task:{name} repeats no key: raise keys to {needed}, or lower test_length.")
         if task.rows * task.length > MOST_TOKENS:
             raise InputError(f"task:{name} takes rows × length up to {MOST_TOKENS:,}. Lower one of them.")
         return task
