@@ -1,6 +1,7 @@
 """Element-wise primitives, in terms of the fewer operations of a `Program`."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,11 @@ def elementwise_rule(graph: Graph, equation: Equation) -> Rule | None:
         "clamp": lambda low, x, high: graph.apply("min", graph.apply("max", x, low), high),
         "copy": lambda x: x,
         "integer_pow": lambda x: _power(graph, x, equation.params["y"]),
+        "log2": lambda x: graph.apply("mul", graph.apply("log", x), graph.constant(1 / math.log(2))),
         "name": lambda x: x,
+        "one_minus_square": lambda x: graph.apply(
+            "mul", graph.apply("sub", graph.constant(1), x), graph.apply("add", graph.constant(1), x)
+        ),
         "select_n": functools.partial(_select, graph),
         "square": lambda x: _power(graph, x, 2),
         "stop_gradient": lambda x: x,

@@ -43,7 +43,7 @@ FUNCTIONS = {
     "mathematics": each_of(
         *(jnp.sin, jnp.cos, jnp.arctan, jnp.sinh, jnp.cosh, jnp.arcsinh, jnp.exp2, jnp.square, lax.erf),
         lambda x: jnp.tan(x / 9) + jnp.arcsin(x / 9) + jnp.arccos(x / 9) + jnp.arctanh(x / 9),
-        lambda x: jnp.cbrt(9 + x) + jnp.arccosh(9 + x) + jnp.log10(9 + x) - (9 + x) ** 0.9,
+        lambda x: jnp.cbrt(9 + x) + jnp.arccosh(9 + x) + jnp.log10(9 + x) - jnp.log2(9 + x) - (9 + x) ** 0.9,
         lambda x: jnp.arctan2(x, 2.0) + 2.0**x + x**3 + (9 + x) ** -2,
     ),
     "steps and logic": each_of(
