@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 
 from seqlabel.config.text import TextSettings
 from seqlabel.linear.ngrams import Ngrams, features
+from seqlabel.objectives import Binary, MultiLabel, Objective
 from seqlabel.text.tokenizer import fit_tokenizer
 
 Chunks = Callable[[], Iterable[pl.Series]]
@@ -64,12 +65,11 @@ MULTI_LABEL = Recipe(cost=1.0, ratio_power=1.0, logits_per_margin=None)
 
 
 def fit(
-    chunks: Chunks, targets: Targets, classes: int
+    chunks: Chunks, targets: Targets, objective: Objective
 ) -> tuple[list[Ngrams], Float[np.ndarray, "ngrams outputs"], Float[np.ndarray, " outputs"]]:
     """The n-grams of each kind of token, their weights, and the biases."""
-    rows, multi_label = len(targets), targets.ndim == 2
-    binary = classes == 2 and not multi_label
-    outputs = 1 if binary else classes
+    rows, outputs = len(targets), objective.outputs
+    multi_label, binary = isinstance(objective, MultiLabel), isinstance(objective, Binary)
     characters = sum(int(chunk.str.len_chars().cast(pl.Int64).sum()) for chunk in chunks())
     long = characters > LONG_TEXT * rows
     recipe = MULTI_LABEL if multi_label else MANY_CLASSES

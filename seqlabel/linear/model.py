@@ -26,6 +26,7 @@ from jaxtyping import Float
 from seqlabel.errors import InputError
 from seqlabel.linear import fitting
 from seqlabel.linear.ngrams import Ngrams, features
+from seqlabel.objectives import Objective
 from seqlabel.text.tokenizer import Tokenizer
 
 LAYOUT_FILE = "linear.json"
@@ -46,9 +47,9 @@ class LinearModel:
     biases: Float[np.ndarray, " outputs"]
 
     @classmethod
-    def fit(cls, chunks: fitting.Chunks, targets: fitting.Targets, classes: int) -> "LinearModel":
+    def fit(cls, chunks: fitting.Chunks, targets: fitting.Targets, objective: Objective) -> "LinearModel":
         """Learn from class numbers, or from a bool matrix of labels. Each call of `chunks` starts over."""
-        return cls(*fitting.fit(chunks, targets, classes))
+        return cls(*fitting.fit(chunks, targets, objective))
 
     @property
     def parameters(self) -> int:

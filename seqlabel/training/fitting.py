@@ -122,7 +122,7 @@ def finish_model(spec: TrainingSpec, model: FoldModel, fold: Fold) -> None:
     settings = spec.settings.training
     if settings.blend:
         log.info("Fitting the linear model.")
-        model.linear = LinearModel.fit(fold.train.chunks, spec.targets(fold.train), len(spec.classes))
+        model.linear = LinearModel.fit(fold.train.chunks, spec.targets(fold.train), spec.objective)
     if settings.blend or settings.calibrate or spec.objective.default_thresholds():
         outputs, targets = model.outputs(fold.validation), spec.targets(fold.validation)
         calibrate(model.tuning, spec.objective, outputs, targets, settings.calibrate)

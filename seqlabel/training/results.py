@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from seqlabel.analysis import metrics, report
+from seqlabel.analysis import report
 from seqlabel.analysis.lengths import accuracy_by_length
 from seqlabel.analysis.predictions import write_predictions
 from seqlabel.config.tasks import is_task
@@ -63,7 +63,9 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
             found[part]["by_length"] = accuracy_by_length(targets, answer, lengths)
         if settings.training.blend:
             for name, own in by_member.items():
-                scores = metrics.score(targets, own.probabilities, record.classes, thresholds=own.thresholds)
+                scores = model.objective.score(
+                    targets, own.probabilities, record.classes, thresholds=own.thresholds
+                )
                 members.setdefault(name, {})[part] = scores | {"confusion": None}
     tunings = [member.tuning for member in model.members]
     return {

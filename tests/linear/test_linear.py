@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from seqlabel.errors import InputError
 from seqlabel.linear import fitting, ngrams
 from seqlabel.linear.model import ARRAYS_FILE, LAYOUT_FILE, LinearModel
+from seqlabel.objectives import Binary, Multiclass, MultiLabel
 from seqlabel.text.tokenizer import fit_tokenizer
 
 CUES = ["apple", "river", "engine", "violin"]
@@ -23,7 +24,8 @@ def chunks(texts, size=70):
 
 
 def fit(texts, targets, classes):
-    return LinearModel.fit(lambda: chunks(texts), np.asarray(targets), classes)
+    kind = MultiLabel if np.ndim(targets) == 2 else Binary if classes == 2 else Multiclass
+    return LinearModel.fit(lambda: chunks(texts), np.asarray(targets), kind(classes))
 
 
 def noisy(cues, seed, filler=5):
@@ -111,7 +113,7 @@ def test_limits_on_size_and_work_keep_it_accurate(monkeypatch):
 
 def test_chunking_changes_neither_the_fit_nor_the_logits(model):
     texts, targets = task(60, 3, 0)
-    again = LinearModel.fit(lambda: chunks(texts, 7), targets, 3)
+    again = LinearModel.fit(lambda: chunks(texts, 7), targets, Multiclass(3))
     texts += ["", "☃"]
     np.testing.assert_array_equal(model.logits(chunks(texts)), again.logits(chunks(texts, 1)))
     assert model.logits([]).shape == model.logits([pl.Series([], dtype=pl.String)]).shape == (0, 3)
@@ -121,6 +123,7 @@ def test_a_saved_model_predicts_the_same_without_scikit_learn(model, tmp_path):
     model.save(tmp_path / "linear")
     script = """
 import pathlib, sys, polars
+from seqlabel.objectives import Binary, Multiclass, MultiLabel
 from seqlabel.linear.model import LinearModel
 print(LinearModel.load(pathlib.Path(sys.argv[1])).logits([polars.Series(["river w1"])]).tolist())
 assert "sklearn" not in sys.modules

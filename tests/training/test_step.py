@@ -11,21 +11,27 @@ from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
 import seqlabel
+from seqlabel.batching.packing import Packed
 from seqlabel.batching.plans import TextPacker
 from seqlabel.cells.registry import find_cell
 from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings, StepSettings
+from seqlabel.inference.forward import run_batches
 from seqlabel.model_spec import ModelSpec
 from seqlabel.nn.compiling import random_key
 from seqlabel.objectives import Binary, Multiclass, MultiLabel
 from seqlabel.training import trainer
 from seqlabel.training.adversarial import AdversarialStep
 from seqlabel.training.average import AveragedStep, model_weights
+from seqlabel.training.checkpointer import Checkpointer
 from seqlabel.training.devices import Devices
+from seqlabel.training.display import Display
 from seqlabel.training.loader import BatchLoader
+from seqlabel.training.loop import train_epochs
 from seqlabel.training.multi_step import STEPS_PER_CALL, MultiStep
 from seqlabel.training.optimizer import learning_rate, make_optimizer
 from seqlabel.training.progress import Progress
+from seqlabel.training.signals import Signals
 from seqlabel.training.step import Batch, Step
 from tests.text.helpers import encoded
 
@@ -199,6 +205,35 @@ def test_the_wrapped_step_equals_the_plain_one_on_a_cpu_and_as_an_accelerator_ge
     for platform in "cpu", "gpu":
         for name, found in epoch(platform).items():
             np.testing.assert_allclose(found, expected[name], atol=1e-4, err_msg=name)
+
+
+def test_numeric_series_go_through_the_same_loader_loop_and_prediction(tiny):
+    chosen = Settings.of(tiny | {"cell": "elman", "embedding": 2, "adversarial": 0.05, "epochs": 2})
+    labels, devices = np.arange(256) % 2, Devices(ClusterSettings())
+    series = np.random.default_rng(0).normal(labels[:, None], 0.5, (8, 256, 2)).astype("f4")
+
+    class Series:
+        lengths = np.full(256, 8)
+
+        def pack(self, rows):
+            return [Packed(rows, series[:, rows], np.ones((8, len(rows)), bool))]
+
+    def validate(weights):
+        outputs = run_batches(spec, weights, Series().pack(np.arange(256)), 256)  # two blocks
+        return {"validation_accuracy": np.mean((outputs[:, 0] > 0) == labels), "validation_loss": 0.0}
+
+    spec, settings = ModelSpec(chosen.model, find_cell("elman"), 2, 1), chosen.training
+    wrapped = trainer.Trainer(Step(spec, Binary(2), optax.adam(0.05)), chosen.step, devices)
+    best, history = train_epochs(
+        wrapped.step,
+        wrapped.start(spec.initial_weights(random_key(0)), seed=0),
+        BatchLoader(Series(), labels, settings, devices),
+        validate,
+        settings,
+        Checkpointer(None, settings, Binary.metric_names, devices, Signals(None, False)),
+        Display(settings, 8 * 256, None),
+    )
+    assert len(history) == 2 and validate(best)["validation_accuracy"] > 0.95
 
 
 def test_a_call_is_not_waited_for_until_the_next_has_begun():
