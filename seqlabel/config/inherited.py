@@ -8,7 +8,7 @@ from seqlabel.config.fields import convert
 from seqlabel.config.reading import ReadingSettings
 
 COLUMNS = ("text_column", "label_column", "id_column", "group_column")
-MEANING = ("label_separator", "label_map", "threshold", "similar_labels")  # of the labels
+MEANING = ("label_separator", "label_map", "threshold", "similar_labels", "literal_labels")  # of labels
 
 
 @dataclass(frozen=True)

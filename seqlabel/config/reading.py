@@ -23,7 +23,8 @@ class ReadingSettings:
     format: Format = setting("auto", "File format, if the file's name and first lines don't show it.")
     encoding: str = setting("utf-8", "Encoding of text files, such as cp1252 or utf-16.")
     separator: str | None = setting(None, "The character between fields, or 'tab'. Found if not given.")
-    quoting: bool | None = setting(None, "Whether double quotes enclose fields. Found if not given.")
+    single_quotes: bool = setting(False, "Fields are enclosed in single quotes, not double ones.")
+    quoting: bool | None = setting(None, "Whether quotes enclose fields. Found if not given.")
     header: bool | None = setting(None, "Whether the first row names the columns. Found if not given.")
     sheet: str | None = setting(None, "Name of the sheet to read from a workbook.")
     label_separator: str | None = setting(None, "Split a label field into several labels here; '' never.")
@@ -32,11 +33,13 @@ class ReadingSettings:
     similar_labels: Literal["refuse", "keep", "merge"] = setting(
         "refuse", "What to do with labels that differ only in case or a final period."
     )
+    literal_labels: bool = setting(False, "Take labels as they are stored, whatever they look like.")
     where: tuple[str, ...] = setting((), "Keep the rows that pass every comparison, such as 'stars != 3'.")
     drop_duplicates: tuple[str, ...] = setting(
         (), "Keep the first of the rows that agree in these columns; 'text' always names the text."
     )
-    limit: Count | None = setting(None, "Keep only the first rows that pass the filters.")
+    limit: Count | None = setting(None, "Keep only this many rows: the first of each class, in proportion.")
+    first_rows: bool = setting(False, "--limit keeps the source's first rows, and stops reading there.")
     pool_parts: bool = setting(False, "Read a source's train, validation and test parts as one.")
 
     def __post_init__(self) -> None:

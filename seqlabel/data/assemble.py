@@ -13,7 +13,7 @@ from seqlabel.data.corpus import Corpus
 from seqlabel.data.filters import duplicate_keys, passes
 from seqlabel.data.labels import Labeller, class_name, flat
 from seqlabel.data.spool import Spool
-from seqlabel.data.table import Table
+from seqlabel.data.table import ROW, Table
 from seqlabel.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,8 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
         if (blank := ~texts.str.contains(r"\S")).any():
             empty.append((table.place(frame, blank), int(blank.sum())))
         declared = [class_name(table.names[column]) for column in columns.label if len(columns.label) > 1]
-        pieces.append(Corpus(spool.store(texts), labels, columns.others(frame), tuple(declared)))
+        numbers = frame[ROW].to_numpy()
+        pieces.append(Corpus(spool.store(texts), numbers, labels, columns.others(frame), tuple(declared)))
         rows += len(frame)
         if settings.drop_duplicates:
             keys.append(duplicate_keys(columns, frame, settings.drop_duplicates))
@@ -83,15 +84,18 @@ def unlabelled_chunks(tables: Iterable[Table], settings: ReadingSettings) -> Ite
         texts = columns.texts(frame)
         if not columns.table.fixed and (empty := texts == "").any():
             log.warning(f"{empty.sum():,} text(s) are empty, first in {columns.table.place(frame, empty)}.")
-        yield replace(Corpus.of(texts), columns=columns.others(frame))
+        yield replace(Corpus.of(texts), source_rows=frame[ROW].to_numpy(), columns=columns.others(frame))
 
 
 def _frames(
     tables: Iterable[Table], settings: ReadingSettings, labelled: bool
 ) -> Iterator[tuple[Columns, pl.DataFrame]]:
+    rows = 0
     for table in tables:
         columns = None
         for frame in table.frames:
+            frame = frame.with_columns((pl.int_range(pl.len()) + rows + 1).alias(ROW))
+            rows += len(frame)
             if not frame.is_empty():
                 columns = columns or choose(table, frame, settings, labelled)
                 yield columns, frame

@@ -26,6 +26,7 @@ class Corpus:
     """Rows of text, with a label or a list of labels each, or with none. Large ones stay on disk."""
 
     _blocks: Sequence[Block]
+    source_rows: np.ndarray  # each row's number in its source, from 1, as `predict` counts the rows
     _labels: pl.Series | None = None  # categories, or lists of them
     columns: pl.DataFrame = field(default_factory=pl.DataFrame)  # the id and group columns, as text
     _declared: tuple[str, ...] = ()  # the classes, when 0/1 columns name them
@@ -35,7 +36,7 @@ class Corpus:
     def of(texts: Any, labels: Any = None, settings: ReadingSettings | None = None) -> "Corpus":
         """A corpus of data in memory. Of the settings, those about labels apply."""
         strings = _texts(texts)
-        corpus = Corpus(Spool(in_memory=math.inf).store(strings))
+        corpus = Corpus(Spool(in_memory=math.inf).store(strings), np.arange(1, len(strings) + 1))
         if labels is None:
             return corpus
         in_matrix = getattr(labels, "ndim", 1) == 2
@@ -62,13 +63,14 @@ class Corpus:
         shared = [c for c in corpora[0].columns.columns if all(c in corpus.columns for corpus in corpora)]
         return Corpus(
             [block for corpus in corpora for block in corpus._blocks],
+            np.concatenate([corpus.source_rows for corpus in corpora]),
             pl.concat(labels, rechunk=True) if labels else None,
             pl.concat(corpus.columns.select(shared) for corpus in corpora) if shared else pl.DataFrame(),
             tuple(dict.fromkeys(name for corpus in corpora for name in corpus._declared)),
         )
 
     def __len__(self) -> int:
-        return sum(len(block.rows) for block in self._blocks)
+        return len(self.source_rows)
 
     def __repr__(self) -> str:
         return f"Corpus({len(self):,} rows, {len(self.classes):,} classes)"
@@ -126,7 +128,9 @@ class Corpus:
         ]
         labels = None if self._labels is None else self._labels.gather(rows)
         columns = self.columns[rows] if self.columns.width else self.columns
-        return replace(self, _blocks=blocks, _labels=labels, columns=columns)
+        return replace(
+            self, _blocks=blocks, source_rows=self.source_rows[rows], _labels=labels, columns=columns
+        )
 
     def as_multi_label(self) -> "Corpus":
         """The same rows with a list of labels each, as a multi-label model needs them."""

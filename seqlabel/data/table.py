@@ -14,7 +14,8 @@ from seqlabel.errors import InputError
 
 log = logging.getLogger(__name__)
 
-PLACE = "place"  # the last column of a frame: where each row stands in its source
+PLACE = "place"  # a frame's column of line numbers or file names, for messages; null in a blank row
+ROW = "row"  # a frame's column of row numbers, from 1, as `predict` counts the rows
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 

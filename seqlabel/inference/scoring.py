@@ -1,6 +1,7 @@
 """A corpus's labels and groups, in the form in which the metrics take them."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,6 +27,18 @@ def check_labels(corpus: Corpus, record: RunManifest, name: str) -> None:
     if corpus.multi_label and not record.multi_label:
         raise InputError(f"{name} has several labels in a row, and the model gives one.")
     unseen = [label for label in corpus.classes if label not in record.classes]
+    known = {label.casefold(): label for label in record.classes}
+    if twins := {label: known[label.casefold()] for label in unseen if label.casefold() in known}:
+        pairs = [f"{label}={twins.get(label, label)}" for label in {*corpus.classes, *record.classes}]
+        problem = (
+            f"{name} has labels that differ from the model's only in case: {listing(list(twins))} for "
+            f"{listing(list(twins.values()))}. Spell them alike, or give "
+            f"--label-map {shlex.join(sorted(pairs))}"
+        )
+        reading = record.resolved().reading
+        if reading.similar_labels != "keep" and not reading.literal_labels:
+            raise InputError(problem)
+        log.warning(problem)
     if len(unseen) == len(corpus.classes):
         raise InputError(
             f"{name} has only labels that the model lacks: {listing(unseen)}. "

@@ -16,7 +16,13 @@ PACKAGES = ("seqlabel", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "n
 
 # Each setting that came after the first release, with the value at which it does what earlier releases did.
 # A run that lacks the setting gets this value, not the default.
-ADDED_SETTINGS: dict[str, Any] = {"context": 0, "embedding_rate": 1.0}
+ADDED_SETTINGS: dict[str, Any] = {
+    "context": 0,
+    "embedding_rate": 1.0,
+    "first_rows": True,
+    "literal_labels": True,
+    "single_quotes": False,
+}
 
 Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 
