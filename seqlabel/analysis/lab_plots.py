@@ -15,7 +15,7 @@ Cells = Mapping[str, Mapping[str, Any]]
 
 
 def colour(number: int) -> str:
-    """Ten strong colours, then their ten pale twins."""
+    """Ten saturated colours, then a light version of each."""
     return to_hex(matplotlib.colormaps["tab20"](2 * (number % 10) + number // 10 % 2))
 
 

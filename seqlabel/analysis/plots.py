@@ -96,7 +96,7 @@ def lengths(axes: Axes, histogram: Mapping[str, Sequence[int]], max_length: int 
     if max_length is not None and max_length < sizes[-1]:
         axes.axvline(max_length, color=ORANGE, linestyle="--")
         end = max(end, 1.05 * max_length)
-    width = end // HISTOGRAM_BARS + 1  # whole tokens, or the bars would be combed
+    width = end // HISTOGRAM_BARS + 1  # whole tokens, so that every bar spans equally many lengths
     heights = np.bincount((np.minimum(sizes, end) // width).astype(int), counts)
     axes.stairs(heights, np.arange(len(heights) + 1) * width - 0.5, fill=True, color=BLUE, alpha=0.8)
     axes.set(xlabel="Tokens", ylabel="Texts")

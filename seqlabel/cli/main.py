@@ -6,7 +6,7 @@ import pkgutil
 import signal
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from seqlabel import process
 from seqlabel.cli.flags import Parser
@@ -24,8 +24,14 @@ from seqlabel.notices import notices, printable
 SOURCE = "a file, a folder, tfds:NAME, example:NAME or task:NAME"
 
 
+def _positional(parser: Parser, name: str, metavar: str, **options: Any) -> None:
+    """Add an argument, also to the usage line. argparse's own line would list a hundred flags."""
+    parser.add_argument(name, metavar=metavar, **options)
+    parser.usage = str(parser.usage).replace("[flags]", f"{metavar} [flags]")
+
+
 def _run(parser: Parser) -> None:
-    parser.add_argument("run", metavar="RUN", help="the folder of a run")
+    _positional(parser, "run", "RUN", help="the folder of a run")
     parser.add_argument("--cell", help="your own cell, if the run was trained with one")
 
 
@@ -41,7 +47,7 @@ def _json(parser: Parser) -> None:
 
 def train(parser: Parser) -> None:
     """Train a classifier on labelled texts, or by a recipe."""
-    parser.add_argument("source", metavar="SOURCE", help=f"{SOURCE}; or a .toml recipe")
+    _positional(parser, "source", "SOURCE", help=f"{SOURCE}; or a .toml recipe")
     parser.add_argument("--out", metavar="RUN", help="a folder for the run [a new one under runs/]")
     parser.add_argument("--overwrite", action="store_true", help="replace the run that is in --out")
     _sources(parser)
@@ -60,7 +66,7 @@ def resume(parser: Parser) -> None:
 def evaluate(parser: Parser) -> None:
     """Score a run on labelled texts."""
     _run(parser)
-    parser.add_argument("source", metavar="SOURCE", help=SOURCE)
+    _positional(parser, "source", "SOURCE", help=SOURCE)
     _json(parser)
     parser.add_settings(ReadingSettings, leave_out=["id_column"])
 
@@ -68,7 +74,7 @@ def evaluate(parser: Parser) -> None:
 def predict(parser: Parser) -> None:
     """Label texts: one record for each row, in the rows' order."""
     _run(parser)
-    parser.add_argument("source", metavar="SOURCE", nargs="?", help=f"{SOURCE} [a text per line of input]")
+    _positional(parser, "source", "SOURCE", nargs="?", help=f"{SOURCE} [a text per line of input]")
     parser.add_argument("--overwrite", action="store_true", help="replace the file at --out")
     of_labelled_rows = [*MEANING, "group_column", "where", "drop_duplicates", "limit"]
     parser.add_settings(OutputSettings, ReadingSettings, leave_out=of_labelled_rows)
@@ -77,26 +83,35 @@ def predict(parser: Parser) -> None:
 def explain(parser: Parser) -> None:
     """Show how much each token pushed a prediction."""
     _run(parser)
-    parser.add_argument("texts", metavar="TEXT", nargs="+")
+    _positional(parser, "texts", "TEXT", nargs="+")
     parser.add_argument("--label", help="the class to explain [the likeliest]")
     _json(parser)
 
 
+def mistakes(parser: Parser) -> None:
+    """List the rows whose label a run contradicts, surest first."""
+    _run(parser)
+    _positional(parser, "source", "SOURCE", help=SOURCE)
+    parser.add_argument("--out", metavar="FILE", required=True, help="an .html page or a .csv table")
+    parser.add_argument("--overwrite", action="store_true", help="replace the file at --out")
+    parser.add_settings(ReadingSettings, leave_out=["group_column"])
+
+
 def inspect(parser: Parser) -> None:
     """Show what a source holds, and how it would be read and tokenized."""
-    parser.add_argument("source", metavar="SOURCE", help=SOURCE)
+    _positional(parser, "source", "SOURCE", help=SOURCE)
     _json(parser)
     parser.add_settings(ReadingSettings, TextSettings)
 
 
 def report(parser: Parser) -> None:
     """Write a run's report.html, and print its path."""
-    parser.add_argument("run", metavar="RUN", help="the folder of a run")
+    _positional(parser, "run", "RUN", help="the folder of a run")
 
 
 def compare(parser: Parser) -> None:
     """Compare cells over several seeds, with intervals and paired tests."""
-    parser.add_argument("source", metavar="SOURCE", help=f"{SOURCE}; or a .toml recipe")
+    _positional(parser, "source", "SOURCE", help=f"{SOURCE}; or a .toml recipe")
     parser.add_argument(
         "--out", metavar="FOLDER", help="for the results, or to resume [a new one under runs/]"
     )
@@ -120,6 +135,7 @@ COMMANDS: dict[Callable[[Parser], None], str] = {
     evaluate: "using",
     predict: "using",
     explain: "using",
+    mistakes: "mistakes",
     inspect: "inspecting",
     report: "using",
     compare: "lab",
@@ -155,11 +171,11 @@ def main() -> NoReturn:
 
 
 def parser_of(command: Callable[[Parser], None]) -> Parser:
-    parser = Parser(prog=f"seqlabel {command.__name__}", description=command.__doc__)
+    parser = Parser(
+        prog=f"seqlabel {command.__name__}", usage="%(prog)s [flags]", description=command.__doc__
+    )
     command(parser)
     parser.add_argument("--quiet", action="store_true", help="show no progress, only warnings")
-    positionals = [str(action.metavar) for action in parser._get_positional_actions()]
-    parser.usage = " ".join(["%(prog)s", *positionals, "[flags]"])
     return parser
 
 

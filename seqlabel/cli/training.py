@@ -1,11 +1,14 @@
 """`train` and `resume`."""
 
 import logging
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from seqlabel import api
 from seqlabel.analysis import terminal
+from seqlabel.cells.registry import is_users
 from seqlabel.cli.output import new_folder, print_json, show
 from seqlabel.errors import InputError
 from seqlabel.inference.classifier import Classifier
@@ -18,14 +21,15 @@ def train(source: str, out: str | None = None, as_json: bool = False, **flags: A
         if flags.get("coordinator") or flags.get("slurm"):
             raise InputError("Several processes must write to one folder. Name it with --out.")
         out = new_folder(Path(source).stem)
-    _summarize(api.train(source, out, **flags), out, as_json)
+    model = api.train(source, out, **flags)
+    _summarize(model, out, as_json, model.record.sources)
 
 
 def resume(run: str, as_json: bool = False, **flags: Any) -> None:
-    _summarize(api.resume(run, **flags), run, as_json)
+    _summarize(api.resume(run, **flags), run, as_json, {})
 
 
-def _summarize(model: Classifier, run: str, as_json: bool) -> None:
+def _summarize(model: Classifier, run: str, as_json: bool, sources: Mapping[str, str]) -> None:
     import jax
 
     if jax.process_index():  # one process speaks for all
@@ -33,6 +37,7 @@ def _summarize(model: Classifier, run: str, as_json: bool) -> None:
     summary = model.summary
     epochs = ", ".join(map(str, summary["best_epochs"]))
     log.info(f"Saved the best epoch ({epochs}) in {run}, after {summary['seconds']:.0f} s.")
+    log.info(f"To read its mistakes: {_mistakes_command(model, run, sources)}")
     if as_json:
         print_json(summary)
         return
@@ -41,3 +46,12 @@ def _summarize(model: Classifier, run: str, as_json: bool) -> None:
     for name, by_part in summary["members"].items():
         scores = (f"{part} {s['accuracy']:.1%} (macro F1 {s['macro_f1']:.3f})" for part, s in by_part.items())
         print(f"{name.capitalize():<8}", ", ".join(scores))
+
+
+def _mistakes_command(model: Classifier, run: str, sources: Mapping[str, str]) -> str:
+    """For the rows that the model can judge best: with folds the training data, otherwise any test data."""
+    part = "test" if "test" in sources and model.settings.training.folds == 1 else "train"
+    command = ["seqlabel", "mistakes", run, sources.get(part, "SOURCE"), "--out", "mistakes.html"]
+    if is_users(model.settings.model.cell):
+        command += ["--cell", model.settings.model.cell]
+    return shlex.join(command)

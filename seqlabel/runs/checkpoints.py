@@ -16,7 +16,7 @@ from seqlabel.runs.files import check_seal, draft_of, read_json, reading, remove
 from seqlabel.runs.folder import CHECKPOINTS
 
 Arrays = dict[str, dict[str, jax.Array]]
-Notes = TypeVar("Notes")
+Progress = TypeVar("Progress")
 
 PROGRESS = "progress.json"
 COMMIT_MARKER = "commit_success.txt"  # Orbax writes the absolute path into it, and reads only that it exists
@@ -24,12 +24,12 @@ KEPT = 2  # the one before the newest is there in case the newest gets damaged
 
 
 def save(model_folder: Path, position: tuple[int, int], arrays: Arrays, progress: Any) -> None:
-    """Save what precedes the given epoch and batch. Every process calls this, and writes its share."""
+    """Save what precedes the given epoch and batch. Every process calls this, and writes its shards."""
     path = model_folder.absolute() / CHECKPOINTS / "epoch-{}-batch-{}".format(*position)
     is_writer = jax.process_index() == 0
     options = ocp.Context()
-    options.array.saving.use_compression = False  # weights hardly shrink
-    # Loading says where each array goes. On a full disk, the thread that writes this file can hang.
+    options.array.saving.use_compression = False  # weights compress poorly
+    # Loading gives each array's sharding itself. On a full disk, the thread that writes this file can hang.
     options.array.saving.enable_write_sharding_file = False
     with (
         writing(path, ValueError, RuntimeError),  # TensorStore reports a full disk as a ValueError
@@ -38,9 +38,9 @@ def save(model_folder: Path, position: tuple[int, int], arrays: Arrays, progress
         options,
         _one_error_only(),
     ):
-        _wait_for_all()  # the writer clears the draft's place first
+        _barrier()  # the writer clears the draft's place first
         ocp.save_checkpointables(draft, arrays)
-        _wait_for_all()  # and renames it last
+        _barrier()  # and renames it last
         if is_writer:
             for marker in draft.rglob(COMMIT_MARKER):
                 marker.write_bytes(b"")
@@ -48,9 +48,9 @@ def save(model_folder: Path, position: tuple[int, int], arrays: Arrays, progress
 
 
 def load_newest(
-    model_folder: Path, like: Arrays, parse: Callable[[Any], Notes]
-) -> tuple[Arrays, Notes] | None:
-    """The arrays, placed as those in `like` are, and the progress. None if nothing was saved yet."""
+    model_folder: Path, like: Arrays, parse: Callable[[Any], Progress]
+) -> tuple[Arrays, Progress] | None:
+    """The arrays, sharded as those in `like` are, and the progress. None if nothing was saved yet."""
     saved = _saved(model_folder)
     if not saved:
         return None
@@ -107,7 +107,7 @@ def _is_no_error(record: logging.LogRecord) -> bool:
     return record.levelno < logging.ERROR or "orbax" not in record.pathname
 
 
-def _wait_for_all() -> None:
+def _barrier() -> None:
     if jax.process_count() > 1:
         from jax.experimental.multihost_utils import sync_global_devices
 

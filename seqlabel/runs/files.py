@@ -33,7 +33,7 @@ def writing(path: Path, *failures: type[Exception]) -> Iterator[None]:
     except caught as error:
         raise StorageError(
             f"Could not write {path}: {reason(error)}. What was saved before is intact. "
-            "Free some space or mend the folder's permissions, then resume or run again."
+            "Free some space or fix the folder's permissions, then resume or run again."
         ) from error
 
 

@@ -23,12 +23,17 @@ def absolute(source: str) -> str:
 
 def remember_path(path: str) -> str:
     """Note the path in the user's cache, and return the digest by which it is found there."""
-    digest = hashlib.sha256(os.fsencode(path)).hexdigest()
-    with contextlib.suppress(OSError):  # without the note, resuming may need --data
+    digest = _digest(path)
+    with contextlib.suppress(OSError, RuntimeError):  # no cache or no home: resuming may need --data
         if _remembered_path(digest) != path:
             _notes().mkdir(parents=True, exist_ok=True)
             (_notes() / digest).write_bytes(os.fsencode(path))
     return digest
+
+
+def is_training_source(record: RunManifest, source: str) -> bool:
+    path = absolute(source)
+    return path == record.sources.get("train") or _digest(path) == record.source_digests.get("train")
 
 
 def sources_to_resume(
@@ -55,6 +60,10 @@ def _find(run: str | Path, record: RunManifest, part: str) -> str:
     raise InputError(f"The {part} data of {run} is not at hand: {name[:200]!r}. Name it with --{flag}.")
 
 
+def _digest(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()
+
+
 def _notes() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seqlabel" / "sources"
 
@@ -62,7 +71,7 @@ def _notes() -> Path:
 def _remembered_path(digest: str) -> str | None:
     try:
         return os.fsdecode((_notes() / digest).read_bytes())
-    except OSError:
+    except (OSError, RuntimeError):
         return None
 
 

@@ -1,4 +1,4 @@
-"""First word vectors from the training texts alone: words with like neighbours start alike.
+"""Initial word vectors from the training texts alone: words in similar contexts get similar vectors.
 
 They are the truncated SVD of the positive pointwise mutual information between each word and the words near
 it (Levy et al., 2015). No label is read.

@@ -19,7 +19,7 @@ class Encoded:
     """Text i is `ids[offsets[i]:offsets[i + 1]]`. No text holds the padding id.
 
     An id is a row of the embedding table. If there are `pieces`, it is a row of `pieces` instead, which
-    lists the embedding rows to combine, filled up with 0; such ids have no meaning outside this object.
+    lists the embedding rows to combine, padded with 0; such ids have no meaning outside this object.
     """
 
     ids: Integer[np.ndarray, " tokens"]
@@ -84,7 +84,7 @@ def numbered(ids: np.ndarray) -> tuple[Int[np.ndarray, " distinct"], np.ndarray]
 
 
 def join(parts: Iterable[Ragged], dtype: type[np.integer]) -> Encoded:
-    """Put chunks of ids end to end."""
+    """Concatenate chunks of ids."""
     ids = bytearray()  # grows in place, where concatenating would hold every id twice
     lengths, full_lengths = [np.zeros(1, np.int64)], [np.zeros(0, np.int64)]
     for part in parts:

@@ -46,7 +46,7 @@ class Model:
         self._weights = self._required(weights)
 
     def entries(self) -> Entries:
-        import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
+        import ml_dtypes  # noqa: F401 (registers bfloat16 with NumPy)
         import safetensors
 
         ids = self.subwords.vocabulary()

@@ -13,7 +13,7 @@ _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
 def ngram_rows(words: list[str], first_row: int, buckets: int) -> Int[np.ndarray, "words per_word"]:
-    """The embedding rows of each word's n-grams, filled up with 0.
+    """The embedding rows of each word's n-grams, padded with 0.
 
     The n-grams of "<word>" are listed by size, then position. Of too many, evenly spaced ones are taken.
     """

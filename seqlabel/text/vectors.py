@@ -1,4 +1,4 @@
-"""Choosing which pretrained vectors to keep, and lining them up with a vocabulary."""
+"""Choosing which pretrained vectors to keep, and aligning them with a vocabulary."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

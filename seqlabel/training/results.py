@@ -57,6 +57,7 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
             record.classes,
             thresholds=thresholds,
             groups=groups,
+            source_rows=corpus.source_rows,
         )
         if is_task(record.sources.get("train")):
             lengths = model.members[0].tokenizer.encode(corpus.chunks()).full_lengths
@@ -88,7 +89,7 @@ def out_of_fold_csv(model: Classifier, predicted: Predicted) -> bytes:
     """Each training row's number in its source, its id columns, its true label and its prediction."""
     corpus, by_member, _ = predicted["out-of-fold"]
     labels = [label if isinstance(label, str) else ";".join(label) for label in corpus.labels or []]
-    own = pl.DataFrame({"row": np.arange(1, len(corpus) + 1).astype(str), "true_label": labels})
+    own = pl.DataFrame({"row": corpus.source_rows.astype(str), "true_label": labels})
     ids = own.hstack([column for column in corpus.columns if column.name not in own.columns])
     *_, (answer, thresholds) = by_member.values()
     stream = io.BytesIO()

@@ -87,7 +87,8 @@ def test_each_kind_of_model_is_clean_and_predicts_the_same_once_loaded(settings,
 
 def test_a_comparison_is_clean_and_resumes(home, tmp_path):
     cell = f"{home}/my.py:Mine"
-    settings = {"preset": "plain", "hidden": 4, "epochs": 1, "seeds": 1, "vectors": home / "vectors.txt"}
+    settings = {"preset": "plain", "hidden": 4, "epochs": 1, "seeds": 1}
+    settings |= {"stop_words": home / "stop.txt", "grid": {"vectors": [home / "vectors.txt"]}}
     for _ in range(2):
         found = seqlabel.compare(home / "data.csv", tmp_path / "out", cells=[cell], verbose=False, **settings)
         assert list(found.cells) == [cell]

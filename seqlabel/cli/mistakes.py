@@ -1,0 +1,143 @@
+"""`mistakes`: the rows whose label a run contradicts, with their texts."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from seqlabel.analysis.metrics import decide
+from seqlabel.analysis.mistakes import excerpt, ranked
+from seqlabel.analysis.predictions import csv_text
+from seqlabel.analysis.report import render_template
+from seqlabel.config.inherited import COLUMNS, MEANING, like_training
+from seqlabel.data import sources
+from seqlabel.data.corpus import Corpus
+from seqlabel.errors import InputError
+from seqlabel.inference import held_out
+from seqlabel.inference.classifier import Classifier
+from seqlabel.inference.scoring import check_labels, targets_of
+from seqlabel.runs.files import reading, write_bytes
+from seqlabel.runs.folder import RESULTS
+from seqlabel.runs.sources import is_training_source
+
+log = logging.getLogger(__name__)
+
+ON_A_PAGE = 100  # each takes a pass of integrated gradients
+Mistake = dict[str, Any]
+
+
+def mistakes(
+    run: str, source: str, out: str, cell: str | None = None, overwrite: bool = False, **flags: Any
+) -> None:
+    path = Path(out).expanduser()
+    _check_target(path, Path(source).expanduser(), overwrite)
+    model = Classifier.load(run, cell)
+    corpus = _read(model, source, flags)
+    check_labels(corpus, model.record, "The data")
+    folds = _folds(model, corpus, run)
+    found = _find(model, corpus, folds)
+    if path.suffix.lower() == ".csv":
+        content = _table(corpus, found)
+    else:
+        content = render_template(
+            "mistakes.html",
+            source=Path(source).name,
+            rows=len(corpus),
+            total=len(found),
+            mistakes=[_explained(model, corpus, folds, mistake) for mistake in found[:ON_A_PAGE]],
+            multi_label=model.record.multi_label,
+        )
+    write_bytes(path, content.encode())
+    log.info(f"The model contradicts the labels of {len(found):,} of {len(corpus):,} rows. See {out}.")
+
+
+def _check_target(path: Path, source: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".html", ".csv"):
+        raise InputError(
+            f"Mistakes are written as a page or a table. End --out in .html or .csv, not {path}."
+        )
+    if not path.exists():
+        return
+    if not path.is_file():
+        raise InputError(f"--out takes a file, and {path} is a folder, a pipe or a device.")
+    if source.exists() and (path.samefile(source) or source.resolve() in path.resolve().parents):
+        raise InputError(f"{path} is the data that is being read. Choose another --out.")
+    if not overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or add --overwrite.")
+
+
+def _read(model: Classifier, source: str, flags: dict[str, Any]) -> Corpus:
+    """Read as `evaluate` would. The run's own training source also keeps its form and its filters."""
+    trained, part = model.settings.reading, "test"
+    if is_training_source(model.record, source):
+        flags = {
+            name: value for name, value in vars(trained).items() if name not in COLUMNS + MEANING
+        } | flags
+        part = "test" if "test" in model.record.fingerprints else "train"
+    if model.settings.training.folds > 1:
+        part = "train"
+    return sources.read(source, like_training(trained, flags), part=part)
+
+
+def _folds(model: Classifier, corpus: Corpus, run: str) -> held_out.FoldOfRow:
+    with reading(Path(run, RESULTS)):
+        folds = held_out.folds_of(corpus, (model.results or {}).get("held_out", [])[: len(model.members)])
+    if known := np.count_nonzero(folds != held_out.NO_FOLD):
+        log.info(f"{known:,} of the rows are training rows, each judged by the fold that didn't see it.")
+    elif corpus.fingerprint() == model.record.fingerprints.get("train"):
+        log.warning(
+            "The model has learned these rows' labels, so it overlooks wrong ones. "
+            "To find those, train anew with --folds 5."
+        )
+    return folds
+
+
+def _find(model: Classifier, corpus: Corpus, folds: held_out.FoldOfRow) -> list[Mistake]:
+    """The mistakes, surest first, and then the rows with a label that the model lacks."""
+    *_, (probabilities, thresholds) = held_out.out_of_fold(model, corpus, folds).values()
+    targets, classes = targets_of(corpus, model.record), model.record.classes
+    found = ranked(targets, probabilities, classes, thresholds)
+    if not model.record.multi_label:
+        labels, decisions = corpus.labels or [], decide(probabilities)
+        found += [
+            {"index": row, "true": [labels[row]], "predicted": [classes[decisions[row]]], "confidence": None}
+            for row in np.flatnonzero(targets < 0).tolist()
+        ]
+    return found
+
+
+def _table(corpus: Corpus, found: list[Mistake]) -> str:
+    indices = np.array([mistake["index"] for mistake in found], np.int64)
+    ascending = np.sort(indices)
+    texts = pl.Series(corpus.take(ascending).texts, dtype=pl.String).gather(ascending.searchsorted(indices))
+
+    def labels(key: str) -> pl.Series:
+        return pl.Series([",".join(mistake[key]) for mistake in found], dtype=pl.String)
+
+    columns = [
+        ("row", pl.Series(corpus.source_rows[indices])),
+        ("true_label", labels("true")),
+        ("label", labels("predicted")),
+        ("confidence", pl.Series([mistake["confidence"] for mistake in found], dtype=pl.Float32)),
+        ("text", texts),
+        *((column.name, column.gather(indices)) for column in corpus.columns),
+    ]
+    return csv_text(columns, header=True)[0]
+
+
+def _explained(model: Classifier, corpus: Corpus, folds: held_out.FoldOfRow, mistake: Mistake) -> Mistake:
+    """The mistake with its text, each token weighed by the model that made the prediction."""
+    index = mistake["index"]
+    (text,) = corpus.take([index]).texts
+    label = next((name for name in mistake["predicted"] if name not in mistake["true"]), None)
+    sign = 1.0
+    if label is None:  # the mistake is a label that was not given
+        label, sign = next(name for name in mistake["true"] if name not in mistake["predicted"]), -1.0
+    weights = held_out.model_of(model, folds[index]).explain(text, label)
+    return mistake | {
+        "source_row": int(corpus.source_rows[index]),
+        "ids": {column.name: column[index] for column in corpus.columns},
+        **excerpt(text, [(token, sign * weight) for token, weight in weights]),
+    }
