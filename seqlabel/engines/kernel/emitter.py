@@ -1,6 +1,8 @@
 """Integers, pointers, loops and vectors over llvmlite's builder, so that generated code reads like code."""
 
 import contextlib
+import mmap
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +17,7 @@ FLOAT, BYTE, INT32, INT64, POINTER = (
     ir.IntType(64),
     ir.PointerType(),
 )
+HUGE_PAGE = 2**21  # bytes
 Vector = Any  # llvmlite's value of a vector type
 
 
@@ -166,6 +169,16 @@ class Emitter(ir.IRBuilder):
         """Set `count` numbers to 0."""
         size = (self.integer(count) * 4).value
         self.call_named("llvm.memset.p0.i64", ir.VoidType(), start.value, BYTE(0), size, ir.IntType(1)(0))
+
+    def advise_huge_pages(self, start: Pointer, count: Integer) -> None:
+        """Ask Linux for huge pages within the range, as NumPy does. Mapping small ones takes longer."""
+        if sys.platform != "linux":
+            return
+        address = Integer(self, self.ptrtoint(start.value, INT64))
+        first, end = (address + HUGE_PAGE - 1) // HUGE_PAGE, (address + count * 4) // HUGE_PAGE
+        with self.if_then(first.compare("<", end)):
+            pages = self.inttoptr((first * HUGE_PAGE).value, POINTER), ((end - first) * HUGE_PAGE).value
+            self.call_named("madvise", INT32, *pages, INT32(mmap.MADV_HUGEPAGE))
 
     def copy(self, to: Pointer, source: Pointer, count: Index) -> None:
         size = (self.integer(count) * 4).value

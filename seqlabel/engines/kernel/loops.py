@@ -49,6 +49,8 @@ class KernelWriter:
 
     def forward(self, schedule: Schedule) -> str:
         code = self.code
+        for name in ("tape", "outputs"):  # often mapped anew for each call
+            code.advise_huge_pages(self.data[name], self.count(name))
         for block in self.blocks():
             with code.loop(0, block.rows) as row:
                 code.copy(block.tape(0)(row), block.by_text("first")(row), self.state)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from seqlabel.engines.kernel.program import ELEMENTWISE, Graph, Node, UnsupportedError
@@ -16,6 +17,13 @@ Rule = Callable[..., Node]
 LOGICAL = {"and": "min", "or": "max", "xor": "ne"}
 # Exact on small integers held as floats, such as those of `jnp.where(x > 0, 1, 0)`.
 EXACT = {"select_n", "eq", "ne", "lt", "le", "gt", "ge", "max", "min", "copy", "stop_gradient"}
+
+
+def called_jaxpr(equation: Equation) -> Any:
+    jaxpr = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+    if jaxpr.debug_info.func_name == "exp_neg_sq":  # the gradient of erf, which JAX 0.12 computes on the bits
+        return jax.make_jaxpr(lambda x: jnp.exp(-x * x))(equation.invars[0].aval)
+    return jaxpr
 
 
 def elementwise_rule(graph: Graph, equation: Equation) -> Rule | None:

@@ -18,7 +18,7 @@ from seqlabel.engines.kernel.emitter import INT64, POINTER, Emitter, Index, Inte
 
 NAME = "seqlabel_multiply"
 PANEL = 3  # vectors in a row of a tile
-DEPTH = 256  # rows of B in one pass over C
+DEPTH = 128  # rows of B in one pass over C
 
 
 class Matrix(NamedTuple):

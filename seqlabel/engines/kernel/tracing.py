@@ -16,7 +16,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal
 from jaxtyping import Array
 
-from seqlabel.engines.kernel.lowering import Equation, elementwise_rule
+from seqlabel.engines.kernel.lowering import Equation, called_jaxpr, elementwise_rule
 from seqlabel.engines.kernel.program import (
     REDUCTIONS,
     Deferred,
@@ -119,7 +119,7 @@ class _Tracer:
     def equation(self, equation: Equation, operands: list[Any]) -> Sequence[Value]:
         name, parameters = equation.primitive.name, equation.params
         if name in CALLS:
-            return self.call(parameters.get("jaxpr") or parameters["call_jaxpr"], operands)
+            return self.call(called_jaxpr(equation), operands)
         if equation.effects:
             raise UnsupportedError(f"has a side effect, {name}")
         batch_axes = {variable.aval.shape.count(BATCH) for variable in equation.outvars}
