@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test
+.PHONY: install demo test check-gpu
 
 install: .venv/.examples
 
@@ -16,6 +16,16 @@ test: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Compiles for H100s without one. The compiler takes 1 GB, in a folder of its own.
+check-gpu: .venv-cuda/.installed
+	$(BIN)/python -m benchmarks.check_gpu .venv-cuda $(ARGS)
+
+.venv-cuda/.installed: .venv/.examples
+	version=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)') && \
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv-cuda jax-cuda13-pjrt==$$version \
+		'nvidia-cuda-nvcc<14' 'nvidia-nvvm<14' 'nvidia-cuda-nvrtc<14' 'cuda-bindings<14' cuda-pathfinder
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

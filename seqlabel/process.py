@@ -62,6 +62,11 @@ def limit_threads() -> None:
         os.environ.setdefault("PJRT_NPROC", str(core_count()))
 
 
+def share_gpu_memory() -> None:
+    """JAX would reserve three quarters of every GPU at once, whoever else is using it."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 def collect_garbage_rarely() -> None:
     """Imports make a million objects that never die. Don't search them again and again, nor at exit."""
     gc.set_threshold(200_000)

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from typing import Any
 
@@ -74,6 +74,11 @@ def _prepared(name: str) -> Any:
 def _require_tensorflow(task: str) -> None:
     if not all(importlib.util.find_spec(module) for module in ("tensorflow", "importlib_resources")):
         raise InputError(f"{task} needs TensorFlow: pip install '.[tfds]' in seqlabel's folder.")
+    import tensorflow as tf
+
+    # It would reserve a GPU's whole memory. This fails only where the caller's own code already uses it.
+    with suppress(RuntimeError):
+        tf.config.set_visible_devices([], "GPU")
 
 
 def _features(builder: Any) -> dict[str, Any]:

@@ -57,4 +57,6 @@ def _run(
             xw = jax.lax.all_gather(xw, word_axes, tiled=True)
         return one._replace(x=Projected(xw, one.x.ids))
 
-    return engine.run(tuple(prepared(number, one) for number, one in enumerate(directions)), mask, recompute)
+    directions = tuple(prepared(number, one) for number, one in enumerate(directions))
+    with jax.named_scope("recurrence"):  # for profiles
+        return engine.run(directions, mask, recompute)

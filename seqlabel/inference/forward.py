@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PyTree
 
 from seqlabel.batching.packing import Packed, Rows, check_ids, per_position, with_positions
 from seqlabel.batching.plans import block_size, prediction_batches
+from seqlabel.gpus import warn_if_cuda_failed
 from seqlabel.inference.sharded import ShardedPredictor
 from seqlabel.model_spec import ModelSpec, Weights
 from seqlabel.nn.arrays import Mask
@@ -35,6 +36,7 @@ def run_batches(
     spec: ModelSpec, weights: Weights, batches: Iterable[Packed], count: int, pooled: bool = False
 ) -> Float[np.ndarray, "rows _"]:
     """The batches hold `count` rows in all. For a CPU, each is whole blocks or less than one."""
+    warn_if_cuda_failed()
     results = np.empty((count, spec.pooled_width if pooled else spec.outputs), np.float32)
     pending: collections.deque[tuple[Rows, Array]] = collections.deque()
 

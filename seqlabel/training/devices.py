@@ -12,6 +12,7 @@ from jaxtyping import PyTree
 from seqlabel.config.training import ClusterSettings
 from seqlabel.cores import devices_up_to
 from seqlabel.errors import InputError
+from seqlabel.gpus import warn_if_cuda_failed
 from seqlabel.limits import core_count
 from seqlabel.training.cluster import join
 from seqlabel.training.step import Batch
@@ -20,6 +21,7 @@ from seqlabel.training.step import Batch
 class Devices:
     def __init__(self, settings: ClusterSettings) -> None:
         join(settings)
+        warn_if_cuda_failed()
         # Splitting a batch is measured faster on two cores, so there it is the default.
         available = devices_up_to(settings.devices or (2 if core_count() == 2 else 1))
         if (settings.devices or 0) > len(available):

@@ -37,7 +37,7 @@ class CudaKernel:
         if job.recompute:
             return "it does not recompute"
         try:
-            _loops(step_program(cell, projected_form(cell)), layout.most_rows(cell.hidden))
+            loops_of(step_program(cell, projected_form(cell)), layout.most_rows(cell.hidden))
         except UnsupportedError as error:
             return f"the cell {error}"
         return None
@@ -54,7 +54,7 @@ class CudaKernel:
         form = Form(operands[0].x.shape[-1], True, zoneout, first.recurrent_mask is not None)
         program = step_program(first.cell, form)
         rows = layout.rows_in_block(first.cell.hidden, mask.shape[1] * len(directions))
-        plan = _Plan(program, *_loops(program, rows), self.launch or launch)
+        plan = _Plan(program, *loops_of(program, rows), self.launch or launch)
         outputs, lasts = zip(*_run(plan, mask.sum(axis=0, dtype=jnp.int32), operands), strict=True)
         entries = [entry.shape[1:] for entry in first.state]
         return jnp.concatenate(outputs, axis=-1), tuple(split(last, entries) for last in lasts)
@@ -73,7 +73,7 @@ def _missing_support() -> str | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _loops(program: Program, rows: int) -> tuple[Loop, Loop, Loop]:
+def loops_of(program: Program, rows: int) -> tuple[Loop, Loop, Loop]:
     forward = (source.forward_loop(program, rows, save) for save in (False, True))
     return next(forward), next(forward), source.backward_loop(program, rows)
 
