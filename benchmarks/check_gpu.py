@@ -1,6 +1,6 @@
 """Compiles the training and prediction programs for one and four H100s, without a GPU. Nothing is run.
 
-It counts the kernels of the XLA engines, which take what the CUDA kernel can't, and compiles the CUDA kernel's
+It counts the launches of the XLA engines, which take what the CUDA kernel can't, and compiles that kernel's
 own source for each cell that it takes. `make check-gpu` installs the compiler and runs this.
 """
 

@@ -1,4 +1,4 @@
-"""First contact with NVIDIA GPUs: which ones a process sees, which it takes, and whether JAX started on them."""
+"""NVIDIA GPUs: which ones a process sees, which it takes, and whether JAX started on them."""
 
 import ctypes
 import functools
@@ -16,7 +16,7 @@ DRIVERS = {"xla_cuda13": 580, "xla_cuda12": 525}  # JAX's plugins, with the olde
 
 
 def visible_gpus() -> list[str]:
-    """The UUIDs in CUDA's order. Numbers would not do: Slurm may give every task a GPU of its own called 0."""
+    """The UUIDs in CUDA's order. Numbers would not do: under Slurm, every task's GPU may be 0."""
     if not _plugins():
         return []
     try:

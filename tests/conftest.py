@@ -53,3 +53,10 @@ def tiny():
     """Settings of a model that compiles and learns `reviews` quickly. Tests that share it share programs."""
     size = {"embedding": 8, "hidden": 8, "batch_size": 16, "epochs": 4}
     return size | {"preset": "plain", "pooling": "max", "learning_rate": 0.05, "report": False}
+
+
+@pytest.fixture(scope="session")
+def four_devices():
+    from jaxlib.xla_client import make_cpu_client
+
+    return np.array(make_cpu_client(num_devices=4).devices())

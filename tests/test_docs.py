@@ -76,7 +76,7 @@ def test_the_commands_run(page, files, tiny):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "python.md", "reading-the-code.md", "cells.md", "comparing.md"]
+    "page", ["README.md", "python.md", "layer.md", "reading-the-code.md", "cells.md", "comparing.md"]
 )
 def test_the_python_runs(page, files, tiny, monkeypatch):
     """On a tiny LSTM whatever the example asks for, since each further network takes seconds to compile."""

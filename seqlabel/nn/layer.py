@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jaxtyping import PyTree
 
 from seqlabel.cells.base import Cell, State
 from seqlabel.engines.base import Direction, Job, Result
@@ -48,6 +49,10 @@ class Layer(nnx.Module):
     ) -> Result:
         pairs = zip(self.cells, states, strict=True)
         directions = tuple(self._direction(cell, x, mask, state, rngs) for cell, state in pairs)
+        if varying := _varying_axes(
+            (x, mask, states, self.cells)
+        ):  # in a caller's shard_map, which checks these axes
+            directions, scan = _varying(directions, varying), "plain" if scan == "auto" else scan
         return run_sharded(
             choose_engine(scan, self.cells[0], self.job(recompute)), directions, mask, recompute
         )
@@ -64,3 +69,17 @@ class Layer(nnx.Module):
         elif rates.recurrent_dropout and rngs is not None:
             recurrent_mask = dropout(jnp.ones(state[0].shape), rates.recurrent_dropout, rngs)
         return Direction(cell, x, state, update, recurrent_mask)
+
+
+def _varying(tree: PyTree, axes: frozenset[str]) -> PyTree:
+    """`tree`, marked as differing between the devices along `axes`, as the states of their rows will."""
+    return jax.tree.map(
+        lambda array: jax.lax.pcast(
+            array, tuple(axes - jax.typeof(array).manual_axis_type.varying), to="varying"
+        ),
+        tree,
+    )
+
+
+def _varying_axes(tree: PyTree) -> frozenset[str]:
+    return frozenset().union(*(jax.typeof(array).manual_axis_type.varying for array in jax.tree.leaves(tree)))

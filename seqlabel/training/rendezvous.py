@@ -1,4 +1,4 @@
-"""Processes meet on the coordinator's port before JAX does, because JAX aborts when one of them is missing."""
+"""Processes meet on the coordinator's port before JAX does, because JAX aborts if one is missing."""
 
 import contextlib
 import json

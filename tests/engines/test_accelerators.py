@@ -108,6 +108,14 @@ def test_the_unrolled_scan_equals_the_plain_one(name, monkeypatch):
     assert_equals_plain(Unrolled(), name, small_width(find_cell(name)), [11, 0, 1, 6], time=11)
 
 
+@pytest.mark.skipif(ON_GPU, reason="its devices are CPUs")
+@pytest.mark.parametrize("name", ["lstm", "mgu", "lru", "mlstm"])
+def test_the_unrolled_scan_equals_the_plain_one_on_four_devices(name, monkeypatch, four_devices):
+    monkeypatch.setattr("seqlabel.engines.unrolled.UNROLL", 1)
+    with jax.set_mesh(jax.sharding.Mesh(four_devices, ("rows",))):
+        assert_equals_plain(Unrolled(), name, 8, [11, 0, 1, 6], time=11, regularized=name == "mgu")
+
+
 def test_the_unrolled_scan_recomputes_under_zoneout_and_recurrent_dropout():
     assert_equals_plain(Unrolled(), "mgu", 4, [70, 33, 0], time=75, regularized=True, recompute=True)
 
