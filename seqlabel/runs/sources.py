@@ -49,7 +49,7 @@ def sources_to_resume(
 def _find(run: str | Path, record: RunManifest, part: str) -> str:
     """Where the source was or else, for a user without the note, in the working folder or above the run."""
     name = record.sources[part]
-    places = [name]  # a named set, or the absolute path that format 1 holds
+    places: list[str | None] = [name]  # a named set, or the absolute path that format 1 holds
     if part in record.source_digests and name == Path(name).name != "..":
         nearby = [Path.cwd(), *Path(run).expanduser().resolve().parents]
         places += [_remembered_path(record.source_digests[part]), *(str(folder / name) for folder in nearby)]

@@ -16,25 +16,37 @@ from seqlabel.runs import manifest
 from tests.runs import helpers
 
 STORED = Path(__file__).with_name("stored") / "format-1"
-EXPECTED = json.loads((STORED / "expected.json").read_bytes())
+each_format = pytest.mark.parametrize("stored", sorted(STORED.parent.glob("format-*")), ids=lambda p: p.name)
 
 
-def assert_predicts_as_stored(model, tolerance=1e-5):
-    for member, expected in EXPECTED["probabilities"].items():
-        np.testing.assert_allclose(model.predict_proba(EXPECTED["probes"], member), expected, atol=tolerance)
+def expected_of(stored):
+    return json.loads((stored / "expected.json").read_bytes())
 
 
-def test_the_stored_run_predicts_the_same():
+def assert_predicts_as_stored(model, stored, tolerance=1e-5):
+    expected = expected_of(stored)
+    for member, probabilities in expected["probabilities"].items():
+        found = model.predict_proba(expected["probes"], member)
+        np.testing.assert_allclose(found, probabilities, atol=tolerance)
+
+
+@each_format
+def test_the_stored_run_predicts_the_same_and_has_a_report(stored, tmp_path):
     """If this names a setting that the run lacks, give it a neutral value in `manifest.ADDED_SETTINGS`."""
-    assert_predicts_as_stored(seqlabel.load(STORED / "finished"))
+    model = seqlabel.load(stored / "finished")
+    assert_predicts_as_stored(model, stored)
+    assert "Most confident mistakes" in model.report()
+    model.save(tmp_path / "again")
+    assert_predicts_as_stored(seqlabel.load(tmp_path / "again"), stored)
 
 
-def test_the_stored_unfinished_run_resumes(tmp_path):
-    run = helpers.copy(STORED / "unfinished", tmp_path)
+@each_format
+def test_the_stored_unfinished_run_resumes(stored, tmp_path):
+    run, expected = helpers.copy(stored / "unfinished", tmp_path), expected_of(stored)
     with helpers.at_step() as steps:
-        model = helpers.resume(run, texts=EXPECTED["texts"], labels=EXPECTED["labels"])
+        model = helpers.resume(run, texts=expected["texts"], labels=expected["labels"])
     assert helpers.STEPS < len(steps) < 2 * helpers.STEPS
-    assert_predicts_as_stored(model, tolerance=1e-3)
+    assert_predicts_as_stored(model, stored, tolerance=1e-3)
 
 
 def test_a_run_does_not_depend_on_the_defaults(monkeypatch):
