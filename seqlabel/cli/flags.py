@@ -2,11 +2,15 @@
 
 import argparse
 import dataclasses
+import re
 from collections.abc import Collection
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from seqlabel.config.fields import flag
 from seqlabel.errors import InputError, did_you_mean
+
+# argparse takes a value such as -1=bad for a flag. No argument can hold a NUL, so that marks one as a value.
+DASHED_VALUE, MARK = r"-[\d.]|-(?!-)[^=]*=", "\0"
 
 
 class Parser(argparse.ArgumentParser):
@@ -26,24 +30,30 @@ class Parser(argparse.ArgumentParser):
                     )
 
     def parse(self, arguments: list[str]) -> dict[str, Any]:
-        values, unknown = self.parse_known_intermixed_args(arguments)
+        marked = [MARK + value if re.match(DASHED_VALUE, value) else value for value in arguments]
+        values, unknown = self.parse_known_intermixed_args(marked)
         if unknown:
-            self.error(
-                f"Unknown argument {unknown[0]}.{did_you_mean(unknown[0], self._option_string_actions)}"
-            )
-        return vars(values)
+            flags = re.findall(r"--[\w-]+", self.format_help())
+            self.error(f"Unknown argument {unknown[0]}.{did_you_mean(unknown[0], flags)}")
+        return {name: _unmarked(value) for name, value in vars(values).items()}
 
     def error(self, message: str) -> NoReturn:
-        raise InputError(
-            f"{message[0].upper()}{message[1:]}{'.' * (message[-1] not in '.?')} See {self.prog} --help."
-        )
+        stop = "" if message.endswith((".", "?")) else "."
+        raise InputError(f"{message[0].upper()}{message[1:].replace(MARK, '')}{stop} See {self.prog} --help.")
+
+
+def _unmarked(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_unmarked, value))
+    return value.removeprefix(MARK) if isinstance(value, str) else value
 
 
 def _options(field: dataclasses.Field[Any], default: Any) -> dict[str, Any]:
     shown = default not in (None, ()) and default is not False
     default = " ".join(map(str, default)) if isinstance(default, tuple) else default
     default = "on" if default is True else default
-    options = {"help": (field.metadata["help"] + f" [{default}]" * shown).replace("%", "%%")}
+    text = f"{field.metadata['help']} [{default}]" if shown else field.metadata["help"]
+    options = {"help": text.replace("%", "%%")}
     kinds = (field.type, *get_args(field.type))
     if bool in kinds:
         return options | {"action": argparse.BooleanOptionalAction}

@@ -40,16 +40,18 @@ def inspect(source: str, as_json: bool = False, **flags: Any) -> None:
 def _describe(facts: dict[str, Any], max_length: int) -> str:
     labels = sorted(facts["labels"].items(), key=lambda pair: -pair[1])
     text, tokens = " ".join(facts["sample"]["text"].split()), facts["sample"]["tokens"]
+    several = ", several in a row" if facts["multi_label"] else ""
+    more = [f"  and {len(labels) - SHOWN_LABELS:,} more"] if len(labels) > SHOWN_LABELS else []
     lines = [
         f"{facts['rows']:,} rows: {facts['duplicates']:,} repeat a text, {facts['empty']:,} are empty",
-        f"{len(labels):,} labels" + ", several in a row" * facts["multi_label"],
+        f"{len(labels):,} labels{several}",
         *(f"  {count:>9,} {count / facts['rows']:>6.1%}  {name}" for name, count in labels[:SHOWN_LABELS]),
-        *[f"  and {len(labels) - SHOWN_LABELS:,} more"] * (len(labels) > SHOWN_LABELS),
+        *more,
         "Tokens in a text, by percentile: "
         + ", ".join(f"{p}%: {n:,}" for p, n in facts["length_percentiles"].items()),
         f"{facts['cut_share']:.1%} of texts are cut to {max_length:,} tokens; "
         f"{facts['unknown_share']:.1%} of tokens are outside the vocabulary",
-        f"Sample: {text[:SHOWN_CHARACTERS]}" + " ..." * (len(text) > SHOWN_CHARACTERS),
-        f"Tokens: {' | '.join(tokens[:SHOWN_TOKENS])}" + " ..." * (len(tokens) > SHOWN_TOKENS),
+        f"Sample: {text[:SHOWN_CHARACTERS]}" + (" ..." if len(text) > SHOWN_CHARACTERS else ""),
+        f"Tokens: {' | '.join(tokens[:SHOWN_TOKENS])}" + (" ..." if len(tokens) > SHOWN_TOKENS else ""),
     ]
     return "\n".join(lines)

@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +16,7 @@ from seqlabel.config.fields import convert, names
 from seqlabel.config.inherited import like_training
 from seqlabel.config.output import OutputSettings
 from seqlabel.data import sources
+from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
 from seqlabel.inference.classifier import Classifier
 from seqlabel.runs.files import replacing, write_bytes
@@ -22,6 +24,7 @@ from seqlabel.runs.folder import REPORT, RunFolder
 
 log = logging.getLogger(__name__)
 
+CHUNK_PROBABILITIES = 2_000_000  # held and written at a time: about 60 MB as JSON
 UNWRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".tsv", ".gz", ".zip")  # endings that would mislead
 
 
@@ -44,6 +47,8 @@ def predict(
 ) -> None:
     of_output = {name: flags.pop(name) for name in names(OutputSettings) if name in flags}
     output = OutputSettings(**convert(of_output, OutputSettings))
+    if output.out:
+        refuse_replacing(Path(output.out), run, source)
     target = _file(Path(output.out), overwrite) if output.out else _standard_output()
     model = Classifier.load(run, cell)
     trained = model.settings.reading
@@ -54,7 +59,7 @@ def predict(
     with target as stream:
         write_predictions(
             stream,
-            ((model.predict_proba(chunk), chunk.columns) for chunk in chunks),
+            ((model.predict_proba(chunk), chunk.columns) for chunk in _bounded(chunks, len(model.classes))),
             model.record.classes,
             format=output.output_format or ("csv" if is_csv else None),
             thresholds=model.thresholds(),
@@ -90,6 +95,32 @@ def report(run: str) -> None:
         raise InputError(f"{run} has not finished. Go on with `seqlabel resume`.")
     write_bytes(folder.path / REPORT, render(results).encode())
     print(folder.path / REPORT)
+
+
+def refuse_replacing(out: Path, run: str, source: str | None) -> None:
+    """No output goes onto the input, by any of its names, nor onto a file of the run or a source folder."""
+    inputs = [Path(run).expanduser()]
+    if source not in (None, "-"):
+        inputs.append(Path(str(source)).expanduser())
+    with contextlib.suppress(OSError):  # there is no such file yet, or standard input is no file
+        if source in (None, "-") and os.path.samestat(out.stat(), os.fstat(sys.stdin.fileno())):
+            raise InputError(f"{out} is the input, and would be lost. Choose another --out.")
+    if not out.exists():
+        return
+    for path in filter(os.path.exists, inputs):
+        inside = (Path(top, name) for top, _, names in os.walk(path) for name in names)
+        reached = out.resolve().parents, out.absolute().parents
+        below = any(folder.samefile(path) for folders in reached for folder in folders)
+        if below or out.samefile(path) or any(file.exists() and out.samefile(file) for file in inside):
+            raise InputError(f"{out} belongs to the input {path}, and would be lost. Choose another --out.")
+
+
+def _bounded(chunks: Iterable[Corpus], classes: int) -> Iterator[Corpus]:
+    """The same rows, in chunks whose probabilities take bounded memory however many classes there are."""
+    most = CHUNK_PROBABILITIES // classes
+    for chunk in chunks:
+        for start in range(0, len(chunk), most):
+            yield chunk.take(range(start, min(start + most, len(chunk))))
 
 
 def _file(path: Path, overwrite: bool) -> contextlib.AbstractContextManager[IO[bytes]]:

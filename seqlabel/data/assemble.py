@@ -5,18 +5,21 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.columns import Columns, choose
 from seqlabel.data.corpus import Corpus
-from seqlabel.data.filters import duplicate_keys, passes
+from seqlabel.data.filters import duplicate_keys, passes, refuse_rejected
 from seqlabel.data.labels import Labeller, class_name, flat
 from seqlabel.data.spool import Spool
-from seqlabel.data.table import ROW, Table
+from seqlabel.data.table import PLACE, ROW, NoLabelColumnError, Table
 from seqlabel.errors import InputError
 
 log = logging.getLogger(__name__)
+
+ENOUGH_ROWS = 100  # to judge a column by
 
 
 def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSettings) -> Corpus:
@@ -35,11 +38,17 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
             frame = frame.filter(keep)
         if frame.is_empty():
             continue
+        if not settings.literal_labels:
+            refuse_rejected(columns, frame, settings)
         labels = labeller.label(table, frame, columns.label)
         if labels.has_nulls():
             dropped["--label-map"] += labels.null_count()
             frame, labels = frame.filter(labels.is_not_null()), labels.drop_nulls()
-        if table.lone_labels_are_single and labels.dtype == pl.List and (labels.list.len() == 1).all():
+        wants_lists = settings.label_separator or settings.literal_labels or len(columns.label) > 1
+        may_be_single = labels.dtype == pl.List and (table.lone_labels_are_single or not wants_lists)
+        if (
+            may_be_single and (labels.list.len() == 1).all()
+        ):  # `concat` makes lists again if other rows differ
             labels = flat(labels)
         texts = columns.texts(frame)
         if (blank := ~texts.str.contains(r"\S")).any():
@@ -50,17 +59,16 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
         rows += len(frame)
         if settings.drop_duplicates:
             keys.append(duplicate_keys(columns, frame, settings.drop_duplicates))
-        if settings.limit and rows > settings.limit and (keys.is_empty() or keys.n_unique() > settings.limit):
+        if settings.limit and settings.first_rows and (keys.n_unique() or rows) > settings.limit:
             break
 
     reasons = {reason: count for reason, count in dropped.items() if count}
     if not rows:
-        raise InputError(
-            f"{name} has no rows" + (f" left after {' and '.join(reasons)}." if reasons else ".")
-        )
+        after = f" left after {' and '.join(reasons)}" if reasons else ""
+        raise (NoLabelColumnError if reasons else InputError)(f"{name} has no rows{after}.")
     if sum(count for _, count in empty) == rows:
         raise InputError(f"Every text in {name} is empty. Check --text-column.")
-    labeller.refuse_joined(name)
+    labeller.finish(name)
     corpus = replace(Corpus.concat(pieces), headings=headings)
     if settings.drop_duplicates:
         corpus = corpus.take(keys.is_first_distinct().arg_true().to_numpy())
@@ -69,8 +77,10 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
         if count:
             log.warning(f"{name}: {reason} dropped {count:,} row(s).")
     if settings.limit and len(corpus) > settings.limit:
-        corpus = corpus.take(range(settings.limit))
-        log.warning(f"{name}: --limit kept only the first {settings.limit:,} rows.")
+        classes = len(corpus.classes)
+        corpus = corpus.take(range(settings.limit)) if settings.first_rows else corpus.spread(settings.limit)
+        kept = f"{len(corpus.classes):,} of the {classes:,} classes read"
+        log.warning(f"{name}: --limit kept {settings.limit:,} rows, with {kept}.")
     if empty:
         log.warning(f"{sum(count for _, count in empty):,} text(s) are empty, first in {empty[0][0]}.")
     if len(corpus.classes) == 1 and (settings.limit or settings.threshold is not None):
@@ -82,7 +92,7 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
 def unlabelled_chunks(tables: Iterable[Table], settings: ReadingSettings) -> Iterator[Corpus]:
     for columns, frame in _frames(tables, settings, labelled=False):
         texts = columns.texts(frame)
-        if not columns.table.fixed and (empty := texts == "").any():
+        if not columns.table.fixed and (empty := (texts == "") & frame[PLACE].is_not_null()).any():
             log.warning(f"{empty.sum():,} text(s) are empty, first in {columns.table.place(frame, empty)}.")
         yield replace(Corpus.of(texts), source_rows=frame[ROW].to_numpy(), columns=columns.others(frame))
 
@@ -90,12 +100,25 @@ def unlabelled_chunks(tables: Iterable[Table], settings: ReadingSettings) -> Ite
 def _frames(
     tables: Iterable[Table], settings: ReadingSettings, labelled: bool
 ) -> Iterator[tuple[Columns, pl.DataFrame]]:
-    rows = 0
+    """Numbered rows with their columns. Blank ones stay where they keep predictions beside their texts."""
+    start = 1
     for table in tables:
-        columns = None
+        columns, done = None, 0
         for frame in table.frames:
-            frame = frame.with_columns((pl.int_range(pl.len()) + rows + 1).alias(ROW))
-            rows += len(frame)
-            if not frame.is_empty():
-                columns = columns or choose(table, frame, settings, labelled)
-                yield columns, frame
+            indices = np.arange(done, done := done + len(frame))
+            frame = frame.with_columns(
+                pl.Series(ROW, start + (indices if table.order is None else table.order[indices]))
+            )
+            filled = frame.drop_nulls(PLACE)
+            if columns is None or len(filled) >= ENOUGH_ROWS:  # a choice by content must hold throughout
+                chosen = columns if columns and table.fixed else choose(table, filled, settings, labelled)
+                if columns and str(chosen) != str(columns):
+                    raise InputError(
+                        f"{table.name} seems to have its {columns} at first, but its {chosen} later. "
+                        "Choose with --text-column and --label-column."
+                    )
+                if not columns and not table.fixed:
+                    log.info(f"{table.name}: {chosen}.")
+                columns = chosen
+            yield columns, filled if labelled or columns.kept else frame
+        start += done

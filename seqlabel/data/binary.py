@@ -1,10 +1,12 @@
 """Parquet files and workbooks, whose cells have types."""
 
 import io
+import json
 import logging
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -30,7 +32,7 @@ def parquet_table(path: Path) -> Table:
         start = 1
         try:
             for batch in file.iter_batches(4096):
-                columns = (_as_text(pl.Series(column)) for column in batch.columns)
+                columns = map(_as_text, batch.columns)
                 yield frame_of(columns, np.arange(start, start + len(batch)))
                 start += len(batch)
         except (pyarrow.ArrowException, OSError) as error:
@@ -43,16 +45,35 @@ def parquet_table(path: Path) -> Table:
         raise damaged(error) from error
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     check_expansion(str(path), path.stat().st_size, sum(group.total_byte_size for group in groups))
-    return Table(str(path), file.schema_arrow.names, frames(), unit="row")
+    names = _class_names(file.schema_arrow.metadata or {})
+    return Table(str(path), file.schema_arrow.names, frames(), unit="row", class_names=names)
 
 
-def _as_text(values: pl.Series) -> pl.Series:
-    if values.dtype.is_float():
-        values = values.fill_nan(None)
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, dict[str, str]]:
+    """Hugging Face stores a class as its number, with the names beside the table, and no label as -1."""
     try:
+        features = json.loads(metadata[b"huggingface"])["info"]["features"]
+        names = {
+            column: kind.get("feature", kind).get("names")
+            for column, kind in features.items()
+            if isinstance(kind, dict)
+        }
+    except (KeyError, ValueError, TypeError, AttributeError):
+        return {}
+    return {
+        c: {str(i): str(name) for i, name in enumerate(["", *own], -1)} for c, own in names.items() if own
+    }
+
+
+def _as_text(column: Any) -> pl.Series:
+    if (getattr(column.type, "tz", None) or "").startswith(("+", "-")):  # polars knows only named zones
+        column = column.cast("string")
+    try:
+        values = pl.Series(column)
+        values = values.fill_nan(None) if values.dtype.is_float() else values
         return values.cast(pl.List(pl.String) if values.dtype in (pl.List, pl.Array) else pl.String)
     except pl.exceptions.PolarsError:  # images, durations and the like are neither text nor label
-        return pl.Series([None] * len(values), dtype=pl.String)
+        return pl.Series([None] * len(column), dtype=pl.String)
 
 
 def excel_table(path: Path, settings: ReadingSettings) -> Table:
@@ -61,7 +82,7 @@ def excel_table(path: Path, settings: ReadingSettings) -> Table:
     def rows_of(sheet: str) -> list[Row]:
         cells = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
         rows = enumerate(map(list, cells.fill_null("").iter_rows()), 1)
-        return [(number, sum(map(len, row)), row) for number, row in rows if not is_blank(row)]
+        return [(None if is_blank(row) else number, sum(map(len, row)), row) for number, row in rows]
 
     data = whole(str(path), byte_blocks(path))
     try:
@@ -76,7 +97,7 @@ def excel_table(path: Path, settings: ReadingSettings) -> Table:
         sheets = {name: rows for name in names if (rows := rows_of(name))}
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise InputError(
-            f"{path} can't be read as a workbook: {str(error).splitlines()[0]}. If it is text, give --format."
+            f"{path} can't be read as a workbook: {str(error).splitlines()[0]}. For text, give --format csv."
         ) from error
     if len(sheets) > 1:
         tables = [name for name, rows in sheets.items() if _has_columns(rows, settings)]
@@ -88,4 +109,4 @@ def excel_table(path: Path, settings: ReadingSettings) -> Table:
 
 
 def _has_columns(rows: list[Row], settings: ReadingSettings) -> bool:
-    return named_row([cells for _, _, cells in rows[:100]], settings) is not None
+    return named_row([cells for place, _, cells in rows[:100] if place], settings) is not None

@@ -1,6 +1,7 @@
 """Which column is the text and which the label."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,17 +9,21 @@ import polars as pl
 
 from seqlabel.config.inherited import is_inherited
 from seqlabel.config.reading import ReadingSettings
-from seqlabel.data.labels import MISTAKEN
+from seqlabel.data.labels import MISTAKEN, OBJECT
 from seqlabel.data.limits import MAX_FIELD, too_long
 from seqlabel.data.names import LABEL_NAMES, TEXT_NAMES, key
-from seqlabel.data.table import Table, as_numbers, listed, shown
+from seqlabel.data.table import NoLabelColumnError, Table, as_numbers, listed, shown
 from seqlabel.errors import InputError, did_you_mean
 
 log = logging.getLogger(__name__)
 
-
-class NoLabelColumnError(InputError):
-    """A table has texts but no labels, as the test file of a competition has."""
+DATE = (  # 2020-01-31, 31.01.20, 9:30, 20200131, seconds since 1970, or Jan 31, 2020
+    r"(?i)^(\d{4}[-/]\d\d?\b|\d+[-/.]\d\d?[-/.]\d\d|\d\d?:\d\d|(19|20)\d{6}$|1\d{9}"
+    r"|(\d\d?[ -])?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[ -]\d\d?,? ?\d+$)"
+)
+ABOUT_ROW = (
+    r"(?i)(^|[\W_])(annotator|rater|worker|user|author|by|date|time|timestamp|year|split|fold)($|[\W_])"
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ class Columns:
     def others(self, frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame({name: self.table.strings(frame, column) for name, column in self.kept.items()})
 
+    def __str__(self) -> str:
+        label = f", label from {_names(self.table, self.label)}" if self.label else ""
+        return f"text from column {_names(self.table, self.text)}{label}"
+
     def by_name(self) -> dict[str, tuple[str, ...]]:
         """The settings that find the text and label again by their headings, if they have any."""
         table, chosen = self.table, {"text_column": self.text, "label_column": self.label}
@@ -62,7 +71,7 @@ def find(table: Table, name: str, flag: str, by_number: bool = True) -> int:
     found = matches(table, name)
     if len(found) > 1:
         numbers = " or ".join(str(column + 1) for column in found)
-        raise InputError(f"{table.name} has several columns named {name!r}. Give {flag} {numbers}.")
+        raise InputError(f"{table.name} has several columns named {name!r}. Use a number: {flag} {numbers}.")
     if found:
         return found[0]
     if by_number and name.isdecimal() and 1 <= int(name) <= len(table.names):
@@ -74,7 +83,7 @@ def find(table: Table, name: str, flag: str, by_number: bool = True) -> int:
 
 
 def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labelled: bool) -> Columns:
-    """The columns that the settings name, and for the rest the only sensible choice."""
+    """The columns that the settings name, and for the rest the one that leaves no doubt."""
     wanted = dict.fromkeys(_asked(table, settings, "id_column"), "--id-column")
     wanted |= dict.fromkeys(_asked(table, settings, "group_column") if labelled else (), "--group-column")
     if table.fixed:
@@ -87,10 +96,17 @@ def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labell
     if len({*text, *label}) < len(text) + len(label):
         raise InputError(f"{table.name}: --text-column and --label-column name one column twice.")
 
-    values = [table.strings(sample.head(2000), i).str.strip_chars() for i in range(len(table.names))]
+    values = [table.strings(sample, i).str.strip_chars() for i in range(len(table.names))]
 
     def without(*taken: int) -> dict[int, pl.Series]:
-        return {column: cells for column, cells in enumerate(values) if column not in taken}
+        """A column without a heading, and mostly empty, holds only what overflowed from another."""
+        free = {column: cells for column, cells in enumerate(values) if column not in taken}
+        nameless = [c for c in free if re.fullmatch(r"(Unnamed: )?\d+", table.names[c])]
+        return {
+            c: cells
+            for c, cells in free.items()
+            if c not in nameless or 2 * (cells != "").sum() >= len(cells)
+        }
 
     # Without headings, only their content shows that the training's columns have moved.
     may_have_moved = bool(text) and is_inherited(settings, "text_column") and text_names[0].isdecimal()
@@ -113,8 +129,6 @@ def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labell
                 f"{table.name}: nearly every row has a label of its own in column "
                 f"{_names(table, label)}, such as {shown(labels[0])}. {MISTAKEN}"
             )
-    described = f"text from column {_names(table, text)}"
-    log.info(f"{table.name}: {described}" + (f", label from {_names(table, label)}." if label else "."))
     return Columns(table, text, label, kept)
 
 
@@ -142,11 +156,20 @@ def _text_candidates(table: Table, values: dict[int, pl.Series]) -> list[int]:
 
 
 def _label_candidates(table: Table, values: dict[int, pl.Series]) -> list[int]:
-    """The columns with a label's name; else those whose values repeat; else any that could be labels."""
-    rest = [column for column in values if (values[column] != "").any() and not _is_id(table.names[column])]
-    repeating = [column for column in rest if _repeats(values[column]) and values[column].n_unique() > 1]
-    short = [column for column in rest if not _is_prose(values[column]) and not _counts_rows(values[column])]
-    return _named(table, list(values), "label", LABEL_NAMES) or repeating or short
+    """The columns with a label's name; else all that could be labels, since content can't rank them."""
+    if named := _named(table, list(values), "label", LABEL_NAMES):
+        return named
+    for column in (column for column in values if values[column].str.contains(rf"^{OBJECT}").any()):
+        raise NoLabelColumnError(
+            f"{table.name} has no label column, and {_names(table, [column])} holds objects, which are not "
+            "read. Export the labels in a column of their own, or name theirs with --label-column."
+        )
+    rest = [c for c in values if not _is_id(table.names[c]) and not values[c].str.contains(DATE).all()]
+    rest = [c for c in rest if not _identifies_rows(values[c])] or [
+        c for c in rest if len(values[c]) < 20 and not _is_prose(values[c]) and not _counts_rows(values[c])
+    ]
+    is_about_row = len(rest) == 1 and re.search(ABOUT_ROW, table.names[rest[0]])
+    return [] if is_about_row else rest
 
 
 def _fixed(table: Table, settings: ReadingSettings, wanted: dict[str, str], labelled: bool) -> Columns:
@@ -190,7 +213,7 @@ def _only(table: Table, role: str, candidates: list[int]) -> int:
 
 
 def _is_id(name: str) -> bool:
-    return key(name) in ("id", "idx", "index") or name.endswith(("_id", "Id", "ID", " id"))
+    return key(name) in ("id", "idx", "index") or name.endswith(("_id", ".id", "Id", "ID", " id"))
 
 
 def _is_number(values: pl.Series) -> bool:
@@ -199,6 +222,11 @@ def _is_number(values: pl.Series) -> bool:
 
 def _repeats(values: pl.Series) -> bool:
     return values.n_unique() <= len(values) / 2
+
+
+def _identifies_rows(values: pl.Series) -> bool:
+    """Nearly every row has a value of its own, and it is no score."""
+    return values.n_unique() > 0.9 * len(values) and not (as_numbers(values) % 1 != 0).any()
 
 
 def _counts_rows(values: pl.Series) -> bool:

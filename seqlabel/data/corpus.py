@@ -18,8 +18,6 @@ from seqlabel.data.spool import Block, Spool
 from seqlabel.data.table import Table, cell, column_of, frame_of
 from seqlabel.errors import InputError
 
-__all__ = ["Corpus", "as_corpus", "class_name"]
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Corpus:
@@ -48,7 +46,7 @@ class Corpus:
         table = Table("labels", ["label"], iter(()), unit="item", fixed=True)
         labeller = Labeller(settings or ReadingSettings())
         classes = labeller.label(table, frame_of([column_of(values)], np.arange(len(values))), (0,))
-        labeller.refuse_joined("The data")
+        labeller.finish("The data")
         corpus = replace(corpus, _labels=classes)
         return corpus.take(classes.is_not_null().arg_true().to_numpy()) if classes.has_nulls() else corpus
 
@@ -135,6 +133,14 @@ class Corpus:
     def as_multi_label(self) -> "Corpus":
         """The same rows with a list of labels each, as a multi-label model needs them."""
         return self if self._labels is None else replace(self, _labels=as_lists(self._labels))
+
+    def spread(self, count: int) -> "Corpus":
+        """`count` rows: the first of each class, in proportion to its size, and at least one."""
+        assert self._labels is not None
+        pairs = as_lists(self._labels).to_frame("label").with_row_index().explode("label", empty_as_null=True)
+        share = (pl.int_range(pl.len()) / pl.len()).over("label")  # of its class that comes before a row
+        rows = pairs.with_columns(share=share).group_by("index").agg(pl.min("share")).sort("share", "index")
+        return self.take(rows["index"].head(count).sort().to_numpy())
 
     def text_hashes(self) -> np.ndarray:
         """A uint64 per row, equal for equal texts. Don't save them: they vary with the polars version."""

@@ -11,17 +11,18 @@ from typing import Any
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.grid import SAMPLE_ROWS, Row, grid_table, is_blank, is_number, named_row
 from seqlabel.data.limits import MAX_FIELD
-from seqlabel.data.table import Table
+from seqlabel.data.table import NoLabelColumnError, Table
 from seqlabel.errors import InputError
 
 log = logging.getLogger(__name__)
 
 SEPARATORS = "\t;,|"
+RARE_SEPARATORS = "@~^#§¦"  # these are common in texts, so they are advised but never assumed
 NO_SEPARATOR = "\x1f"  # for a file of one column, where a comma is text
 
 
 def delimited_table(
-    name: str, head: list[str], rest: Iterator[str], settings: ReadingSettings, usual: str = ","
+    name: str, head: list[str], rest: Iterator[str], settings: ReadingSettings, usual: str, labelled: bool
 ) -> Table:
     """`head` holds the file's first lines, from which its dialect is worked out."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
@@ -29,12 +30,15 @@ def delimited_table(
     separator = settings.delimiter or max(
         usual + SEPARATORS + NO_SEPARATOR, key=lambda candidate: _fit(sample, candidate, settings)
     )
-    quoting = settings.quoting
-    if quoting is None:
-        quoting = separator != "\t" or not _quotes_are_text(head)
-        if not quoting:
-            log.info(f"{name}: double quotes are read as text, since they don't pair up as CSV quoting does.")
-    rows = _rows(name, itertools.chain(head, rest), sample, separator, quoting, settings)
+    if labelled and not settings.delimiter:
+        best = max(separator + RARE_SEPARATORS, key=lambda candidate: _fit(sample, candidate, settings))
+        if best != separator and _fit(sample, separator, settings) < (0, 0.9):
+            raise NoLabelColumnError(f"{name} has none of the usual separators. Give --separator '{best}'.")
+    quote = _quote(settings)
+    if settings.quoting is None and quote == '"' and separator == "\t" and _quotes_are_text(head):
+        log.info(f"{name}: double quotes are read as text, since they don't pair up as CSV quoting does.")
+        quote = None
+    rows = _rows(name, itertools.chain(head, rest), sample, separator, quote, settings)
     return grid_table(name, rows, settings)
 
 
@@ -42,30 +46,33 @@ def is_table(head: list[str], settings: ReadingSettings) -> bool:
     """Whether a file that could be plain lines has a header of several names, or tabs throughout."""
     sample = head[:SAMPLE_ROWS]
     for separator in SEPARATORS:
-        rows = _loosely(sample, separator, True)
+        rows = _loosely(sample, separator, _quote(settings))
         if len(rows) > 1 and named_row(rows, settings) == 0 and {len(rows[0])} == set(map(len, rows)) != {1}:
             return True
     tabs = [line.strip().count("\t") for line in sample if line.strip()]
     return len(tabs) > 2 and min(tabs) == max(tabs) > 0
 
 
-def _reader(lines: Iterable[str], separator: str, quoting: bool, **options: Any) -> Iterator[list[str]]:
-    return csv.reader(
-        lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE, **options
-    )
+def _quote(settings: ReadingSettings) -> str | None:
+    return None if settings.quoting is False else "'" if settings.single_quotes else '"'
 
 
-def _loosely(lines: Sequence[str], separator: str, quoting: bool) -> list[list[str]]:
+def _reader(lines: Iterable[str], separator: str, quote: str | None, **options: Any) -> Iterator[list[str]]:
+    quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    return csv.reader(lines, delimiter=separator, quotechar=quote, quoting=quoting, **options)
+
+
+def _loosely(lines: Sequence[str], separator: str, quote: str | None) -> list[list[str]]:
     """The rows that a forgiving reader finds."""
     rows: list[list[str]] = []
     with suppress(csv.Error):
-        rows.extend(_reader(lines, separator, quoting, skipinitialspace=separator != " "))
+        rows.extend(_reader(lines, separator, quote, skipinitialspace=separator != " "))
     return [row for row in rows if not is_blank(row)]
 
 
 def _fit(sample: list[str], separator: str, settings: ReadingSettings) -> tuple[int, float]:
     """How well a separator explains the lines: by the header it reveals, then by rows of equal width."""
-    rows = _loosely(sample, separator, settings.quoting is not False)
+    rows = _loosely(sample, separator, _quote(settings))
     if not rows:
         return 0, 0
     header = named_row(rows, settings)
@@ -97,10 +104,10 @@ def _rows(
     lines: Iterator[str],
     sample: list[str],
     separator: str,
-    quoting: bool,
+    quote: str | None,
     settings: ReadingSettings,
 ) -> Iterator[Row]:
-    rows = _loosely(sample, separator, quoting)
+    rows = _loosely(sample, separator, quote)
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 1
     spaced = separator != " " and _is_spaced(sample, separator, rows, settings)
     record: list[str] = []  # the lines of the row being read
@@ -110,7 +117,7 @@ def _rows(
             record.append(line)
             yield line
 
-    reader = _reader(recorded(), separator, quoting, skipinitialspace=spaced, strict=True)
+    reader = _reader(recorded(), separator, quote, skipinitialspace=spaced, strict=True)
     shape = _RowShape(rows, separator, width) if settings.quoting is None else None
     number = 1
     try:
@@ -121,19 +128,17 @@ def _rows(
                     "row. Give --no-quoting if they are rows, or --quoting if they are one."
                 )
             # With one column, "" is the only way to write an empty text.
-            if not is_blank(cells) or (width == 1 and record[0].startswith('"')):
-                yield number, sum(map(len, record)), cells
+            blank = is_blank(cells) and not (width == 1 and record[0].startswith('"'))
+            yield None if blank else number, sum(map(len, record)), cells
             number += len(record)
             record.clear()
     except csv.Error as error:
         cause = (
-            f"runs past the limit of {MAX_FIELD:,} characters"
-            if "limit" in str(error)
-            else "is not closed properly"
+            f"runs past the limit of {MAX_FIELD:,} characters" if "limit" in str(error) else "never closes"
         )
         raise InputError(
-            f"{name}, line {number}: a field that opens with a double quote {cause}. Write a quote inside "
-            'a quoted field twice (""), or give --no-quoting if quotes are ordinary text in this file.'
+            f"{name}, line {number}: a quoted field {cause}. "
+            "Write a quote inside a quoted field twice, or give --no-quoting if quotes are ordinary text."
         ) from error
 
 

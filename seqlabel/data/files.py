@@ -6,42 +6,51 @@ import gzip
 import io
 import lzma
 import sys
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from seqlabel.data.limits import MAX_FIELD, check_expansion, check_whole_file, too_long
 from seqlabel.errors import InputError
 
+BLOCK = 1 << 20
+
+
+def _only_member(path: Path) -> str:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    if len(names) != 1:
+        raise InputError(f"{path} holds {len(names)} files. Unpack it, and name the file or folder inside.")
+    return names[0]
+
+
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-BLOCK = 1 << 18
+OPENERS[".zip"] = lambda path, mode: zipfile.Path(path, _only_member(path)).open(mode)
+# An encrypted zip file raises RuntimeError.
+UNREADABLE = (OSError, EOFError, RuntimeError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
 
 def suffix_of(path: Path) -> str:
-    """The ending that tells the format: ".csv" for Reviews.CSV.gz."""
+    """The ending that tells the format: ".csv" for Reviews.CSV.gz, or for a zip file that holds a.csv."""
+    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        return Path(_only_member(path)).suffix.lower()
     return (Path(path.stem) if path.suffix.lower() in OPENERS else path).suffix.lower()
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[IO[bytes]]:
+def byte_blocks(path: Path) -> Iterator[bytes]:
     try:
         with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            yield file
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            packed, size = path.stat().st_size, 0
+            while block := file.read(BLOCK):
+                size += len(block)
+                if path.suffix.lower() in OPENERS:
+                    check_expansion(str(path), packed, size)
+                yield block
+    except UNREADABLE as error:
         reason = getattr(error, "strerror", None) or f"{error}. It may be damaged or cut short"
         raise InputError(f"{path} can't be read: {reason}.") from error
-
-
-def byte_blocks(path: Path) -> Iterator[bytes]:
-    with opened(path) as file:
-        packed, size = path.stat().st_size, 0
-        while block := file.read(BLOCK):
-            size += len(block)
-            if path.suffix.lower() in OPENERS:
-                check_expansion(str(path), packed, size)
-            yield block
 
 
 def whole(name: str, blocks: Iterator[bytes]) -> bytes:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.files import BLOCK, OPENERS, byte_blocks, codec, suffix_of, undecodable
 from seqlabel.data.formats import FORMATS
@@ -21,28 +23,36 @@ PARTS = {
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+SHARD = r"-\d{5}-of-(\d{5})"
 MAX_BYTES = 4 * MAX_FIELD  # of a text file; a character takes four at most
 LITTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini")
 
 
-def parts_in(folder: Path) -> dict[str, Path]:
-    """The sub-folders or files named like train, dev.tsv or test.ft.txt.bz2; none without a train part."""
-    found: dict[str, list[Path]] = {}
-    others = []
-    for entry in _entries(folder):
-        part = PARTS.get(re.sub(r"(-00000-of-00001.*|\..*)", "", entry.name.lower()))
-        if part:
-            found.setdefault(part, []).append(Path(entry))
-        elif entry.is_dir():
-            others.append(entry)
-    # Among class folders of texts, "train" or "test" is one more class.
-    if "train" not in found or (others and _holds_texts(found["train"][0])):
+def parts_in(folder: Path) -> dict[str, list[Path]]:
+    """The folders, files or shards named like train, dev.tsv or news-test; none without a train part."""
+    sets: dict[str, dict[str, list[Path]]] = {}  # by the rest of the name, then by part
+    entries = _entries(folder)
+    for entry in entries:
+        words = re.split(r"[-_ ]", re.sub(rf"{SHARD}.*|\..*", "", entry.name.lower()))
+        if len(named := [word for word in words if word in PARTS]) == 1:
+            rest = " ".join(word for word in words if word not in PARTS)
+            sets.setdefault(rest, {}).setdefault(PARTS[named[0]], []).append(Path(entry))
+    # Longer names count only where there are no plain ones, and only as one set of several parts.
+    whole = [found for found in sets.values() if "train" in found and len(found) > 1]
+    plain = "train" in sets.get("", {})
+    found = sets[""] if plain else whole[0] if len(whole) == 1 else {}
+    others = {Path(entry) for entry in entries if entry.is_dir()}.difference(*found.values())
+    # Among class folders of texts, "train" or "test" is one more class, and a list of files is no part.
+    if not found or (
+        others and (_holds_texts(first := found["train"][0]) or (first.is_file() and not plain))
+    ):
         return {}
     for part, paths in found.items():
-        if len(paths) > 1:
-            names = listed([path.name for path in paths])
-            raise InputError(f"{folder} has several {part} parts: {names}. Name the one to read.")
-    return {part: found[part][0] for part in ("train", "validation", "test") if part in found}
+        shards = [re.search(SHARD, path.name) for path in paths]
+        if {int(shard[1]) if shard else 1 for shard in shards} != {len(paths)}:
+            problem = f"lacks some {part} shards" if all(shards) else f"has several {part} parts"
+            raise InputError(f"{folder} {problem}: {listed([p.name for p in paths])}. Name the one to read.")
+    return {part: found[part] for part in ("train", "validation", "test") if part in found}
 
 
 def folder_table(folder: Path, settings: ReadingSettings, labelled: bool) -> Table:
@@ -54,25 +64,30 @@ def folder_table(folder: Path, settings: ReadingSettings, labelled: bool) -> Tab
             f"{folder} has neither a folder per class nor a part named train. Name one file in it: "
             f"{listed([entry.name for entry in entries], 10) or 'it is empty'}."
         )
-    if len(classes) == 1 or set(classes) <= PARTS.keys():
-        for entry in entries:
-            if entry.name in classes and not _holds_texts(Path(entry)):
-                raise InputError(f"{entry.path} holds folders, so it is no class. Name it, not {folder}.")
+    # Folders that are divided alike could be the classes, and so could their divisions.
+    inner = [entry.name for name in classes for entry in _entries(folder / name) if entry.is_dir()]
+    alike = labelled and not settings.literal_labels and len(set(inner)) < len(inner)
+    if len(classes) == 1 or set(classes) <= PARTS.keys() or alike:
+        for name in (name for name in classes if not _holds_texts(folder / name)):
+            remedy = ", or give --literal-labels if it is one" if alike else ""
+            raise InputError(f"{folder / name} holds folders, so it is no class. Name it instead{remedy}.")
     if skipped := [entry.name for entry in entries if classes and not classes.get(entry.name)]:
         log.info(f"{folder}: these are not classes, and are not read: {listed(skipped, 5)}.")
     groups = classes or {"": loose}
     files = [(rank, label, file) for label, group in groups.items() for rank, file in enumerate(group)]
-    if settings.limit and labelled:
-        files.sort()  # the classes take turns, or the first rows would all be of one
+    in_turns = settings.limit and settings.first_rows and labelled  # or all rows would be of one class
+    order = sorted(range(len(files)), key=files.__getitem__ if in_turns else None)
     encoding = codec(settings.encoding)
     prefix = len(os.path.join(folder, ""))  # noqa: PTH118
 
     def rows() -> Iterator[tuple[str, int, tuple[str, ...]]]:
-        for _, label, file in files:
+        for _, label, file in map(files.__getitem__, order):
             text, name = _text(file, encoding), _readable(file[prefix:])
             yield name, len(text), (text, _readable(label), name)
 
-    return Table(str(folder), ["text", "label", "file"], frames_of(rows()), unit="file", fixed=True)
+    return Table(
+        str(folder), ["text", "label", "file"], frames_of(rows()), "file", fixed=True, order=np.array(order)
+    )
 
 
 def _entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:

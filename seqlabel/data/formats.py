@@ -13,9 +13,8 @@ from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.binary import excel_table, parquet_table
 from seqlabel.data.delimited import delimited_table, is_table
 from seqlabel.data.files import byte_blocks, line_blocks, suffix_of
-from seqlabel.data.limits import CHUNK
 from seqlabel.data.records import json_lines_table, json_table
-from seqlabel.data.table import PLACE, Table, frame_of
+from seqlabel.data.table import PLACE, Table, frame_of, shown
 from seqlabel.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -32,8 +31,8 @@ APPLIES_TO = {
     "header": (*DELIMITED, "excel"),
     "sheet": ("excel",),
 }
-ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar", ".zst")
-HEAD_BLOCKS = 4  # a megabyte, from which the format and the dialect are worked out
+ARCHIVES = (".tar", ".tgz", ".7z", ".rar", ".zst")
+HEAD_BLOCKS = 1  # a megabyte, from which the format and the dialect are worked out
 LABEL = r"__label__\S*"
 
 
@@ -59,12 +58,12 @@ def file_table(path: Path, settings: ReadingSettings, labelled: bool) -> Table:
         format = _format_of(head, settings, labelled)
     if format in ("csv", "tsv"):
         rest = itertools.chain.from_iterable(blocks)
-        return delimited_table(name, head, rest, settings, "," if format == "csv" else "\t")
+        return delimited_table(name, head, rest, settings, "," if format == "csv" else "\t", labelled)
     blocks = itertools.chain(first, blocks)
     if format == "lines":
-        return lines_table(name, _merged(blocks))
+        return lines_table(name, blocks)
     if format == "fasttext":
-        frames = map(_fasttext_frame, _line_frames(_merged(blocks)))
+        frames = (_fasttext_frame(name, lines, settings, labelled) for lines in _line_frames(blocks))
         return Table(name, ["text", "label"], frames, fixed=True, lone_labels_are_single=True)
     return json_lines_table(name, itertools.chain.from_iterable(blocks))
 
@@ -85,18 +84,6 @@ def _format_of(head: list[str], settings: ReadingSettings, labelled: bool) -> st
     return "csv" if labelled or is_table(head, settings) else "lines"
 
 
-def _merged(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
-    lines, size = [], 0
-    for block in blocks:
-        lines += block
-        size += sum(map(len, block)) + 64 * len(block)
-        if size >= CHUNK:
-            yield lines
-            lines, size = [], 0
-    if lines:
-        yield lines
-
-
 def _line_frames(blocks: Iterable[list[str]]) -> Iterator[pl.DataFrame]:
     start = 1
     for lines in blocks:
@@ -105,10 +92,19 @@ def _line_frames(blocks: Iterable[list[str]]) -> Iterator[pl.DataFrame]:
         start += len(lines)
 
 
-def _fasttext_frame(lines: pl.DataFrame) -> pl.DataFrame:
+def _fasttext_frame(
+    name: str, lines: pl.DataFrame, settings: ReadingSettings, labelled: bool
+) -> pl.DataFrame:
     """Labels usually lead a line, but fastText takes them from anywhere in it."""
-    lines = lines.filter(pl.col("0").str.contains(r"\S"))
+    lines = lines.with_columns(pl.when(pl.col("0").str.contains(r"\S")).then(PLACE).alias(PLACE))
+    lines = lines.with_columns(pl.col("0").str.replace(r"^\u{feff}__label__", "__label__"))
     found = lines["0"].str.extract_all(rf"(?:^|\s){LABEL}")
+    if labelled and settings.label_separator is None and not settings.literal_labels:
+        for line, place, *_ in lines.filter(found.list.join("").str.contains(r"[,;|]\S")).head(1).rows():
+            raise InputError(
+                f"{name}, line {place}: a label runs on past a separator in {shown(line)}. Put a space "
+                "after each label, or give --literal-labels if all of that is the class's name."
+            )
     labels = found.list.eval(pl.element().str.strip_chars_start().str.strip_prefix("__label__"))
     labels = pl.select(pl.when(labels.list.join("") != "").then(labels)).to_series()
     texts = lines["0"].str.replace(rf"^\s*(?:{LABEL}\s+)*{LABEL}\s?", "")

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.labels import class_name
 from seqlabel.data.limits import check_width
-from seqlabel.data.names import expected_names, key
+from seqlabel.data.names import LABEL_NAMES, TEXT_NAMES, expected_names, key
 from seqlabel.data.table import NUMBER, Table, frames_of, listed, shown
 from seqlabel.errors import InputError
 
 log = logging.getLogger(__name__)
 
-Row = tuple[int, int, Sequence[str]]  # its place, its size in characters, its cells
+Row = tuple[int | None, int, Sequence[str]]  # its place (None if blank), its size in characters, its cells
 SAMPLE_ROWS = 2000
 TITLE_ROWS = 10
 
@@ -49,33 +49,37 @@ def named_row(rows: Sequence[Sequence[str]], settings: ReadingSettings) -> int |
 
 
 def grid_table(name: str, rows: Iterator[Row], settings: ReadingSettings, unit: str = "line") -> Table:
-    """A table of the rows, none of which is blank."""
-    head, size = [], 0
+    head, filled, size = [], [], 0
     for row in rows:
+        filled += [len(head)] if row[0] else []
         head.append(row)
         size += row[1]
-        if len(head) >= SAMPLE_ROWS or (size > 2_000_000 and len(head) > TITLE_ROWS):
+        if len(filled) >= SAMPLE_ROWS or (size > 2_000_000 and len(filled) > TITLE_ROWS):
             break
-    if not head:
+    if not filled:
         return Table(name, [], iter(()))
-    sample = [list(cells) for _, _, cells in head]
+    sample = [list(head[index][2]) for index in filled]
     check_width(name, max(map(len, sample)))
-    first = f"{name}, {unit} {head[0][0]}"
+    first = f"{name}, {unit} {head[filled[0]][0]}"
     start = None if settings.header is False else _header_row(first, sample, settings)
     if start:
         log.warning(f"{first}: skipped {start} row(s) above the header, from {_title(sample[0])}.")
-    if start is None:
-        names, header = [str(column + 1) for column in range(len(sample[0]))], None
-    else:
-        names, header, head = [cell.strip() for cell in sample[start]], sample[start], head[start + 1 :]
-        names = [cell or str(column + 1) for column, cell in enumerate(names)]
-    body = _checked(f"{name}, {unit}", itertools.chain(head, rows), header, len(names))
+    header, head = (None, head) if start is None else (sample[start], head[filled[start] + 1 :])
+    names = [cell.strip() or str(column) for column, cell in enumerate(header or [""] * len(sample[0]), 1)]
+    body = _checked(f"{name}, {unit}", itertools.chain(head, rows), header, len(names), settings)
     return Table(name, names, frames_of(body), unit)
 
 
 def _header_row(place: str, sample: list[list[str]], settings: ReadingSettings) -> int | None:
     """Which row is the header, if any is. The rows above it are a title."""
     if (named := named_row(sample, settings)) is not None:
+        full = [row for row in sample[:named] if _filled(row) >= _filled(sample[named]) > 1]
+        is_data = any(row is sample[0] or _is_header([row, *sample[named + 1 :]]) is False for row in full)
+        if is_data and not settings.header:
+            raise InputError(
+                f"{place} looks like data, but the header {listed(sample[named])} stands below it. "
+                "Move the header to the top, or give --header to skip all that is above it."
+            )
         return named
     width = Counter(map(_filled, sample)).most_common(1)[0][0]
     if not (_filled(sample[0]) == 1 < width and len(sample) > 2):
@@ -83,13 +87,17 @@ def _header_row(place: str, sample: list[list[str]], settings: ReadingSettings) 
     start = next(index for index, row in enumerate(sample) if _filled(row) > 1)
     # A lone cell may also be a text that lacks its label, or the only heading. Above data, it is no title.
     found = _is_header(sample[start:])
+    could_be_row = len(sample[0]) == len(sample[start])
     if start < TITLE_ROWS and (found or (found is None and settings.header)):
         return start
-    if settings.header and len(sample[0]) == len(sample[start]):
+    if settings.header and could_be_row:
         return 0
+    flags = ["--header if it is or precedes the header"] if could_be_row or found is None else []
+    flags += ["--no-header if it is data"] if could_be_row else []
     raise InputError(
         f"{place} looks like a title: {_title(sample[0])} stands alone above rows of {width} fields. "
-        "Remove it, give --header if it is or precedes the header, or --no-header if it is data."
+        + ", or give ".join(["Remove it", *flags])
+        + "."
     )
 
 
@@ -128,18 +136,42 @@ def _is_header(sample: list[list[str]]) -> bool | None:
     return None if odd_one_out == wordy else odd_one_out
 
 
-def _checked(place: str, rows: Iterator[Row], header: list[str] | None, width: int) -> Iterator[Row]:
+def _checked(
+    place: str, rows: Iterator[Row], header: list[str] | None, width: int, settings: ReadingSettings
+) -> Iterator[Row]:
+    """Rows of the table's width. Blank rows after the last are left out, as a spreadsheet shows none."""
+    headings, blanks = [key(cell) for cell in header or () if cell.strip()], 0
+    longest = sum(map(len, header or ())) + 4 * width + 20  # a longer row is no header
     for number, size, cells in rows:
+        names = [key(cell).strip('"') for cell in cells if cell.strip()] if size <= longest else []
+        repeats = len(names) > 1 and names == headings
+        if repeats:
+            log.warning(f"{place} {number} repeats the header, and counts as an empty row.")
+        if number is None or repeats:
+            blanks += 1
+            continue
+        familiar = not TEXT_NAMES.isdisjoint(names) and not LABEL_NAMES.isdisjoint(names)
+        if (
+            len(names) > 1
+            and settings.header is None
+            and (sorted(names) == sorted(headings) or (familiar and not header))
+        ):
+            raise InputError(
+                f"{place} {number} looks like another table's header: {listed(cells)}. Keep one header, at "
+                "the top, and give all rows its order of columns."
+            )
         if len(cells) != width:
             lacking = len(cells) < width and (header is None or not is_blank(header[len(cells) :]))
             if lacking or not is_blank(cells[width:]):
+                remedy = "Fill in what is missing, put double quotes around a field that holds the separator"
+                if any(cell.lstrip().startswith("'") for cell in cells) and not settings.single_quotes:
+                    remedy = "Give --single-quotes if those enclose its fields"
                 raise InputError(
                     f"{place} {number} has {len(cells)} field(s) where {width} are expected: "
-                    f"{listed(cells, 4)}. Fill in what is missing, put double quotes around a field that "
-                    "holds the separator, or check --separator."
+                    f"{listed(cells, 4)}. {remedy}, or check --separator."
                 )
             cells = [*cells, *[""] * width][:width]  # they differ by separators at the end of a line
-        if cells == header and width > 1:
-            log.warning(f"{place} {number} repeats the header, and is skipped.")
-        else:
-            yield number, size, cells
+        if blanks:
+            yield from itertools.repeat((None, width, [""] * width), blanks)
+            blanks = 0
+        yield number, size, cells

@@ -1,6 +1,7 @@
 """From what a label column holds to the names of classes."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -11,12 +12,15 @@ import polars as pl
 from seqlabel.config.inherited import is_inherited
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.limits import MAX_CLASSES
-from seqlabel.data.table import NUMBER, Table, as_numbers, cell, listed, shown
+from seqlabel.data.table import NUMBER, NoLabelColumnError, Table, as_numbers, cell, listed, shown
 from seqlabel.errors import InputError
 
 MISTAKEN = "A text column was probably mistaken for the label: check --label-column."
 MARKS = {"0", "1", "true", "false"}
-ROW_OF_MARKS = "is a row of 0s and 1s. List the names of the classes that it has."
+ROW_OF_MARKS = "is a row of 0s and 1s, or of scores. Give the name or number of each class that it has."
+OBJECT = r"""\[?\s*\{\s*["']"""
+PRINTED_LIST = r"^\s*[\[(](.*)[\])]\s*$"  # as pandas writes ['a', 'b'] into a CSV file
+MISSING = r"(?i)n\.?/?a\.?|<na>|nan|null|none|nil|#[a-z/0]+[!?]?|[-?.]+"  # among numbers
 YES_NO = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -54,6 +58,8 @@ class Labeller:
         self.may_be_classes = is_inherited(settings, "threshold")  # until the first frame has been seen
         self.seen: dict[str, str] = {}  # folded spelling -> class
         self.classes: set[str] = set()
+        self.has_labelled = False
+        self.missing: dict[str, tuple[str, Table, int]] = {}  # spellings such as NA, and where each first is
         self.map: dict[str, str] = {}
         for label, name in settings.label_pairs:
             if self.map.setdefault(self._name(label), class_name(name)) != class_name(name):
@@ -79,6 +85,7 @@ class Labeller:
             labels = self._marks(table, frame, columns[0]).cast(pl.UInt8).cast(pl.String)
         else:
             labels = self._classes(table, frame, columns[0])
+        self.has_labelled = True
         return labels.cast(pl.List(pl.Categorical) if labels.dtype == pl.List else pl.Categorical)
 
     def _are_classes(self, columns: list[pl.Series]) -> bool:
@@ -89,12 +96,14 @@ class Labeller:
         return not 0 < threshold <= 1 and set(as_numbers(pl.concat(columns)).unique()) == {0, 1}
 
     def _name(self, label: str) -> str:
+        if not self.settings.literal_labels:
+            label = re.sub(r"\A(\s*[+-]?[0-9]+),00?\s*\Z", r"\1", label)  # 4,0 is 4 with a decimal comma
         return _folded(class_name(label)) if self.settings.similar_labels == "merge" else class_name(label)
 
     def _marks(self, table: Table, frame: pl.DataFrame, column: int) -> pl.Series:
         """Whether each row's score reaches the threshold, or its 0/1 column is set."""
         values = table.strings(frame, column).str.strip_chars()
-        _require_labels(table, frame, column, values == "")
+        self._require(table, frame, column, values == "")
         if self.settings.threshold is not None:
             return table.numbers(frame, column, "--threshold") >= self.settings.threshold
         numbers = as_numbers(values.str.to_lowercase().replace(YES_NO))
@@ -106,26 +115,29 @@ class Labeller:
         return numbers == 1
 
     def _classes(self, table: Table, frame: pl.DataFrame, column: int) -> pl.Series:
-        labels = frame.to_series(column)
-        if self.settings.label_separator and labels.dtype != pl.List:
-            # pandas writes a list into a CSV file as ['a', 'b'].
-            printed = labels.str.extract(r"^\s*\[(.*)\]\s*$").str.replace_all("['\"]", "")
-            labels = printed.fill_null(labels).fill_null("").str.split(self.settings.label_separator)
+        labels, literal = frame.to_series(column), self.settings.literal_labels
+        if separator := self.settings.label_separator:
+            joined = labels.list.join(separator) if labels.dtype == pl.List else labels.fill_null("")
+            printed = joined.str.extract(PRINTED_LIST).str.replace_all("['\"]", "")
+            labels = printed.fill_null(joined).str.split(separator)
         spellings = flat(labels).drop_nulls().unique(maintain_order=True).to_list()
-        names = {spelling: self._name(spelling) for spelling in spellings}
-        if labels.dtype == pl.List:
-            _require_labels(table, frame, column, labels.is_null())
-            if set(names.values()) <= MARKS and (marks := labels.list.len() > 2).any():
-                raise InputError(f"{table.place(frame, marks)} {ROW_OF_MARKS}")
-        else:
-            blank = [spelling for spelling, name in names.items() if not name]
-            _require_labels(table, frame, column, labels.is_in(blank).fill_null(True))
+        stored = {} if literal else table.class_names.get(table.names[column], {})
+        names = {s: self._name(s if self._name(s) in self.map else stored.get(s, s)) for s in spellings}
+        blank = [spelling for spelling, name in names.items() if not name]
+        missing = labels.is_null() if labels.dtype == pl.List else labels.is_in(blank).fill_null(True)
+        self._require(table, frame, column, missing)
+        if not literal and (vectors := _vectors(labels)).any():
+            raise InputError(f"{table.place(frame, vectors)} {ROW_OF_MARKS}")
+
+        def place(spelling: str) -> str:
+            return table.place(frame, as_lists(labels).list.contains(spelling))
 
         classes = {}
         for spelling, name in names.items():
-            if name and (problem := self._admit(name)):
-                place = table.place(frame, as_lists(labels).list.contains(spelling))
-                raise InputError(f"{place}: {problem}")
+            if name and (problem := self._admit(name, spelling.strip())):
+                raise InputError(f"{place(spelling)}: {problem}")
+            if re.fullmatch(MISSING, name) and name not in self.map and spelling.strip() not in self.missing:
+                self.missing[spelling.strip()] = place(spelling), table, column
             classes[spelling] = self.map.get(name, name) or None
         if labels.dtype != pl.List:
             return labels.replace_strict(classes, return_dtype=pl.String)
@@ -134,16 +146,32 @@ class Labeller:
         lost_all = (mapped.list.len() == 0) & labels.list.eval(pl.element().is_in(dropped)).list.any()
         return pl.select(pl.when(~lost_all).then(mapped)).to_series()
 
-    def _admit(self, name: str) -> str | None:
+    def _require(self, table: Table, frame: pl.DataFrame, column: int, missing: pl.Series) -> None:
+        if missing.any():
+            spellings = table.strings(frame, column).filter(missing).str.strip_chars().unique().sort()
+            skip = (
+                ""
+                if table.fixed
+                else f", or leave such rows out with {table.where(column, '!=', *spellings)}"
+            )
+            error = NoLabelColumnError if missing.all() and not self.has_labelled else InputError
+            raise error(f"{table.place(frame, missing)} has no label. Give it one{skip}.")
+
+    def _admit(self, name: str, spelling: str) -> str | None:
         """Count a label among the classes, or say what is wrong with it."""
         if name in self.map:
             return None
+        if re.match(OBJECT, name) and not self.settings.literal_labels:
+            return f"the label is an object, {shown(name)}. Replace it by a name, or a list of names."
         if self.map:
+            twin = next((label for label in self.map if _folded(label) == _folded(name)), None)
+            case = f", which differs from {twin!r} only in case or a final period," if twin else ""
+            pairs = shlex.join([*self.settings.label_map, f"{name}={self.map[twin] if twin else 'CLASS'}"])
             return (
-                f"--label-map doesn't say what the label {shown(name)} becomes. "
-                f"Add {shown(name + '=CLASS')}, or {shown(name + '=')} to drop its rows."
+                f"--label-map doesn't say what the label {shown(name)}{case} becomes. "
+                f"Give --label-map {pairs} (LABEL= drops its rows)."
             )
-        self.classes.add(name)
+        self.classes.add(spelling if "," in spelling else name)  # 4,0 may yet turn out to be two labels
         if len(self.classes) > MAX_CLASSES:
             return (
                 f"the labels pass the limit of {MAX_CLASSES:,} classes. {MISTAKEN} "
@@ -157,8 +185,26 @@ class Labeller:
             )
         return None
 
-    def refuse_joined(self, name: str) -> None:
-        """Read as they stand, joined labels would make a class of every combination."""
+    def finish(self, name: str) -> None:
+        """Refuse what shows only in the whole set of classes: joined labels, and gaps among numbers."""
+        if self.settings.literal_labels:
+            return
+        others = {label for label in self.classes if not re.fullmatch(MISSING, label)}
+        if (
+            self.missing
+            and others
+            and all(re.fullmatch(rf"{NUMBER}|true|false", self._name(o).lower()) for o in others)
+        ):
+            place, table, column = next(iter(self.missing.values()))
+            skip = (
+                ""
+                if table.fixed
+                else f", leave such rows out with {table.where(column, '!=', *self.missing)}"
+            )
+            raise InputError(
+                f"{place} has no label: {listed(list(self.missing))} stands among numbers. "
+                f"Give it one{skip}, or give --literal-labels if that is a class."
+            )
         if self.settings.label_separator is None and (found := _joined(self.classes)):
             separator, labels = found
             raise InputError(
@@ -167,20 +213,32 @@ class Labeller:
             )
 
 
+def _vectors(labels: pl.Series) -> pl.Series:
+    """The rows whose list has a number for every class, where it should name the row's own classes."""
+    if labels.dtype != pl.List:
+        labels = labels.str.extract(PRINTED_LIST).str.extract_all(r"[^\s,]+")
+    item = pl.element().str.strip_chars().str.to_lowercase().replace(YES_NO).cast(pl.Float64, strict=False)
+    numbers = labels.list.eval(item)
+    length, distinct = numbers.list.len(), numbers.list.n_unique()
+    if flat(numbers).has_nulls():
+        return pl.Series([False])
+    scores = numbers.list.eval(pl.element().is_between(0, 1, closed="none")).list.any()
+    same_in_all = len(labels) > 1 and (distinct == flat(numbers).n_unique()).fill_null(False).all()
+    return ((length > 1) & ((distinct < length) | scores | same_in_all)).fill_null(False)
+
+
 def _joined(classes: Collection[str]) -> tuple[str, list[str]] | None:
-    for separator in ",;|":
-        labels = [
-            name
-            for name in classes
-            if separator in name
-            and (name[0] + name[-1] == "[]" or all(part.strip() in classes for part in name.split(separator)))
-        ]
+    """A separator, and the labels that it joins from other labels or that are printed lists."""
+    if printed := sorted(name for name in classes if re.fullmatch(r"\[.*\]|\('.*,.*\)", name)):
+        return " " if any("' '" in name for name in printed) else ",", printed
+    for separator in ",;|#/+&\n ":
+        labels = []
+        for name in classes:
+            known = [part.strip() in classes for part in name.split(separator) if part.strip()]
+            # Names rarely hold these marks without a space after them, so one known part is enough.
+            tight = separator in ",;|#" and separator + " " not in name and not re.fullmatch(r"\d+,\d+", name)
+            if len(known) > 1 and (all(known) or (tight and any(known))):
+                labels.append(name)
         if labels:
             return separator, sorted(labels)
     return None
-
-
-def _require_labels(table: Table, frame: pl.DataFrame, column: int, missing: pl.Series) -> None:
-    if missing.any():
-        skip = "" if table.fixed else f", or leave such rows out with --where \"{table.names[column]} != ''\""
-        raise InputError(f"{table.place(frame, missing)} has no label. Give it one{skip}.")

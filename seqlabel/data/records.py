@@ -21,7 +21,7 @@ DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant={"NaN"
 
 def json_lines_table(name: str, lines: Iterable[str]) -> Table:
     records = (
-        (number, len(line), _decoded(name, line.rstrip("\r\n"), number))
+        (number, len(line), _decoded(name, line.strip("\r\n\ufeff"), number))
         for number, line in enumerate(lines, 1)
         if not line.isspace()
     )
@@ -31,7 +31,7 @@ def json_lines_table(name: str, lines: Iterable[str]) -> Table:
 def json_table(path: Path, settings: ReadingSettings) -> Table:
     """JSON Lines and arrays go by each other's endings, so the content decides."""
     name, blocks = str(path), byte_blocks(path)
-    head = list(itertools.islice(blocks, 4))
+    head = list(itertools.islice(blocks, 1))
     blocks = itertools.chain(head, blocks)
     start = b"".join(head).decode(codec(settings.encoding), "ignore").lstrip()
     named_lines = settings.format == "jsonl" or suffix_of(path) in (".jsonl", ".ndjson")
@@ -43,10 +43,7 @@ def json_table(path: Path, settings: ReadingSettings) -> Table:
         items = _decoded(name, data.decode(codec(settings.encoding)).rstrip() or "[]", 1)
     except UnicodeError as error:
         raise undecodable(name, error, settings.encoding) from error
-    if isinstance(items, dict):  # an array wrapped as {"data": [...]}, or a lone row
-        arrays = [value for value in items.values() if isinstance(value, list) and value]
-        arrays = [array for array in arrays if isinstance(array[0], dict)]
-        items = arrays[0] if len(arrays) == 1 else [items] if _is_row(items) else None
+    items = _rows_in(items) if isinstance(items, dict) else items
     if not isinstance(items, list):
         raise InputError(f'{name} must hold one array of rows, like [{{"text": "...", "label": "..."}}].')
     size = len(data) // max(len(items), 1)
@@ -57,14 +54,23 @@ def records_table(name: str, records: Iterator[JsonRow], unit: str) -> Table:
     """The columns are the keys in the first rows. Those of a nested object are named outer.inner."""
     rows = ((place, size, _flattened(f"{name}, {unit}", place, value)) for place, size, value in records)
     head = next(batched(rows), [])
-    names = list(dict.fromkeys(key for _, _, row in head for key in row)) or ["text"]
+    names = list(dict.fromkeys(key for _, _, row in head for key in row if type(row[key]) is not dict))
+    names = names or ["text"]
     check_width(name, len(names))
     cells = ((place, size, list(map(row.get, names))) for place, size, row in itertools.chain(head, rows))
     return Table(name, names, frames_of(cells), unit)
 
 
-def _is_row(value: dict[str, Any]) -> bool:
-    return any(isinstance(item, str) for item in value.values())
+def _rows_in(whole: dict[str, Any]) -> list[Any] | None:
+    """An array wrapped as {"data": [...]}, a lone row, or columns by row index, as pandas writes them."""
+    values = list(whole.values())
+    arrays = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if len(arrays) == 1:
+        return arrays[0]
+    if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
+        by_column = all(map(str.isdecimal, values[0])) or not all(map(str.isdecimal, whole))
+        return [{name: whole[name][row] for name in whole} for row in values[0]] if by_column else values
+    return [whole] if str in map(type, values) else None
 
 
 def _decoded(name: str, text: str, line: int) -> Any:
@@ -84,9 +90,7 @@ def _flattened(unit: str, place: int, value: Any) -> dict[str, Any]:
         return {"text": value}
     if not isinstance(value, dict):
         raise InputError(f'{unit} {place} is not an object like {{"text": "...", "label": "..."}}.')
-    if dict not in map(type, value.values()):
-        return value
-    row: dict[str, Any] = {}
-    for outer, item in value.items():
-        row |= {f"{outer}.{k}": v for k, v in item.items()} if isinstance(item, dict) else {outer: item}
-    return row
+    objects = [(outer, item) for outer, item in value.items() if isinstance(item, dict)]
+    return (
+        value | {f"{outer}.{k}": v for outer, item in objects for k, v in item.items()} if objects else value
+    )

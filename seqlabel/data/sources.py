@@ -1,7 +1,8 @@
 """Reading a SOURCE: a file, a folder, or PREFIX:NAME."""
 
 import logging
-from collections.abc import Callable, Iterator
+import pkgutil
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,24 +10,17 @@ from typing import Any
 from seqlabel.config.inherited import LikeTraining
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.assemble import labelled_corpus, unlabelled_chunks
-from seqlabel.data.columns import NoLabelColumnError
 from seqlabel.data.corpus import Corpus
-from seqlabel.data.examples import example_parts
 from seqlabel.data.files import line_blocks, standard_input_blocks
 from seqlabel.data.folders import folder_table, parts_in
 from seqlabel.data.formats import file_table, lines_table
-from seqlabel.data.table import Parts, Table
-from seqlabel.data.tasks import task_parts
-from seqlabel.data.tfds import tfds_parts
+from seqlabel.data.table import NoLabelColumnError, Parts, Table
 from seqlabel.errors import InputError, as_path, did_you_mean
 
 log = logging.getLogger(__name__)
 
-PREFIXES: dict[str, Callable[[str, ReadingSettings], Parts]] = {
-    "example": example_parts,
-    "task": task_parts,
-    "tfds": tfds_parts,
-}
+# Each is imported when it is used: TensorFlow Datasets takes seconds to load.
+PREFIXES = {"example": "examples:example_parts", "task": "tasks:task_parts", "tfds": "tfds:tfds_parts"}
 DEFAULTS = ReadingSettings()
 
 
@@ -34,20 +28,27 @@ def read(source: str | Path, settings: ReadingSettings = DEFAULTS, *, part: str 
     """A source's labelled rows. If it has parts: the named one, or all of them under `pool_parts`."""
     if part not in ("train", "validation", "test"):
         raise InputError(f"A part is 'train', 'validation' or 'test', not {part!r}.")
-    parts = _chosen(source, _parts(source, settings, labelled=True), part, settings)
-    return labelled_corpus(str(source), (table() for table in parts.values()), settings)
+    tables = _tables(source, _parts(source, settings, labelled=True), part, settings)
+    return labelled_corpus(str(source), tables, settings)
 
 
 def read_parts(source: str | Path, settings: ReadingSettings = DEFAULTS) -> dict[str, Corpus]:
     """A corpus for "train" and, if the source has them and they aren't pooled, "validation" and "test"."""
     parts = _parts(source, settings, labelled=True)
     if len(parts) == 1 or settings.pool_parts:
-        return {"train": labelled_corpus(str(source), (table() for table in parts.values()), settings)}
+        return {"train": labelled_corpus(str(source), _tables(source, parts, "train", settings), settings)}
     corpora: dict[str, Corpus] = {}
-    for part, table in sorted(parts.items(), key=lambda pair: pair[0] != "train"):
+    for part, tables in sorted(parts.items(), key=lambda pair: pair[0] != "train"):
         mine = for_scoring(settings, corpora["train"]) if "train" in corpora else settings
         try:
-            corpora[part] = labelled_corpus(f"{source} ({part})", [table()], mine)
+            corpus = labelled_corpus(f"{source} ({part})", tables(), mine)
+            if (
+                part == "test"
+                and corpus.classes == ("-1",)
+                and "-1" not in corpora.get("train", corpus).classes
+            ):
+                raise NoLabelColumnError(f"{source} hides its test labels behind -1.")
+            corpora[part] = corpus
         except NoLabelColumnError as error:
             if part != "test":
                 raise
@@ -66,43 +67,42 @@ def for_scoring(settings: ReadingSettings, train: Corpus) -> ReadingSettings:
 
 def stream(source: str | Path | None, settings: ReadingSettings = DEFAULTS) -> Iterator[Corpus]:
     """Every row of a source, or every line of standard input, unlabelled and unfiltered, in chunks."""
-    if source is None or source == "-":
-        name = "standard input"
-        form = (settings.separator, settings.quoting, settings.header, settings.sheet)
-        if settings.format not in ("auto", "lines") or any(value is not None for value in form):
-            raise InputError("Standard input is read as a text per line. For a table, name its file.")
-        tables = iter([lines_table(name, line_blocks(name, standard_input_blocks(), settings.encoding))])
-    else:
-        parts = _chosen(source, _parts(source, settings, labelled=False), "test", settings)
-        tables = (table() for table in parts.values())
-    return unlabelled_chunks(tables, settings)
+    if source is not None and source != "-":
+        parts = _parts(source, settings, labelled=False)
+        return unlabelled_chunks(_tables(source, parts, "test", settings), settings)
+    form = (settings.separator, settings.quoting, settings.header, settings.sheet)
+    if settings.format not in ("auto", "lines") or any(value is not None for value in form):
+        raise InputError("Standard input is read as a text per line. For a table, name its file.")
+    lines = line_blocks("standard input", standard_input_blocks(), settings.encoding)
+    return unlabelled_chunks([lines_table("standard input", lines)], settings)
 
 
 def _parts(source: str | Path, settings: ReadingSettings, labelled: bool) -> Parts:
     prefix, colon, name = str(source).partition(":")
     if colon and prefix in PREFIXES:
-        return PREFIXES[prefix](name, settings)
+        return pkgutil.resolve_name(f"seqlabel.data.{PREFIXES[prefix]}")(name, settings)
     path = as_path(source, "A source")
     try:
         if not source or not path.exists():
             raise InputError(f"There is no file or folder {str(source)!r}.{_hint(str(source), path)}")
     except OSError as error:
         raise InputError(f"{str(source)[:200]!r} can't be read: {error.strerror}.") from error
-    paths = (parts_in(path) if path.is_dir() else {}) or {"train": path}
-    return {part: partial(_table, path, settings, labelled) for part, path in paths.items()}
+    parts = (parts_in(path) if path.is_dir() else {}) or {"train": [path]}
+    table = partial(_table, settings=settings, labelled=labelled)
+    return {part: partial(map, table, shards) for part, shards in parts.items()}
 
 
 def _table(path: Path, settings: ReadingSettings, labelled: bool) -> Table:
     return (folder_table if path.is_dir() else file_table)(path, settings, labelled)
 
 
-def _chosen(source: str | Path, parts: Parts, part: str, settings: ReadingSettings) -> Parts:
+def _tables(source: str | Path, parts: Parts, part: str, settings: ReadingSettings) -> Iterable[Table]:
     if len(parts) == 1 or settings.pool_parts:
-        return parts
+        return (table for tables in parts.values() for table in tables())
     if part not in parts:
         raise InputError(f"{source} has no {part} part, only {', '.join(parts)}. Name the one to read.")
     log.info(f"{source} has the parts {', '.join(parts)}; reading {part}.")
-    return {part: parts[part]}
+    return parts[part]()
 
 
 def _hint(source: str, path: Path) -> str:

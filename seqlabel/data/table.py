@@ -2,8 +2,9 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,10 @@ ROW = "row"  # a frame's column of row numbers, from 1, as `predict` counts the 
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 
+class NoLabelColumnError(InputError):
+    """A table has texts but no labels, as the test file of a competition has."""
+
+
 @dataclass
 class Table:
     """Column i of each frame is `names[i]`, and holds text or lists of text."""
@@ -29,11 +34,19 @@ class Table:
     unit: str = "line"
     fixed: bool = False  # the format says that the text is first and the label, if any, second
     usual_columns: tuple[str, ...] = ()  # the text and label columns, if the source names them
-    lone_labels_are_single: bool = False  # lists of one label each don't make it multi-label
+    lone_labels_are_single: bool = False  # even under --literal-labels: the format has only lists
+    class_names: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, for stored numbers
+    order: np.ndarray | None = None  # each row's index in the source, if they come in another order
 
     def place(self, frame: pl.DataFrame, rows: pl.Series) -> str:
         """The place of the first marked row, for a message."""
         return f"{self.name}, {self.unit} {frame[PLACE].filter(rows)[0]}"
+
+    def where(self, column: int, sign: str, *values: str) -> str:
+        """A filter to advise, quoted for a shell. A column with an awkward name goes by its number."""
+        name = self.names[column]
+        name = name if re.fullmatch(r"\w[\w .-]*", name) and self.names.count(name) == 1 else str(column + 1)
+        return "--where " + " ".join(f"\"{name} {sign} '{value}'\"" for value in values)
 
     def strings(self, frame: pl.DataFrame, column: int) -> pl.Series:
         """A column as plain text: a list is joined by spaces, and a missing value is empty."""
@@ -52,7 +65,7 @@ class Table:
         return numbers
 
 
-Parts = dict[str, Callable[[], Table]]  # how to open "train", "validation" or "test"
+Parts = dict[str, Callable[[], Iterable[Table]]]  # opens the tables of "train", "validation" or "test"
 
 
 def as_numbers(values: pl.Series) -> pl.Series:
@@ -76,13 +89,9 @@ def cell(value: Any) -> str | None:
         return "true" if value else "false"
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    if value is None or type(value).__name__ in ("NAType", "NaTType") or _is_nan(value):
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
-    return str(value)
-
-
-def _is_nan(value: Any) -> bool:
-    return not isinstance(value, np.ndarray) and value != value
+    return str(value) if isinstance(value, np.ndarray) or value == value else None  # NaN differs from itself
 
 
 def column_of(values: Sequence[Any]) -> pl.Series:
@@ -100,9 +109,7 @@ def column_of(values: Sequence[Any]) -> pl.Series:
         return pl.Series(values, dtype=pl.String)
     except UnicodeEncodeError:
         log.warning("Some texts hold half of a UTF-16 surrogate pair, which is read as U+FFFD.")
-        whole = [
-            text and text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for text in values
-        ]
+        whole = [v and v.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for v in values]
         return pl.Series(whole, dtype=pl.String)
 
 
@@ -110,7 +117,7 @@ def frame_of(columns: Iterable[pl.Series], places: Any) -> pl.DataFrame:
     return pl.DataFrame({**{str(i): column for i, column in enumerate(columns)}, PLACE: pl.Series(places)})
 
 
-def frames_of(rows: Iterable[tuple[int | str, int, Sequence[Any]]]) -> Iterator[pl.DataFrame]:
+def frames_of(rows: Iterable[tuple[int | str | None, int, Sequence[Any]]]) -> Iterator[pl.DataFrame]:
     """Gather rows, given as (place, size in characters, cells), into frames of bounded size."""
     for batch in batched(rows):
         places, _, cells = zip(*batch, strict=True)

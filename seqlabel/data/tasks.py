@@ -19,10 +19,10 @@ ONE_IN = 8  # of all possible texts of the trained lengths, one in this many bel
 def task_parts(name: str, settings: ReadingSettings) -> Parts:
     task = Task.of(name)
 
-    def table(part: str) -> Table:
+    def table(part: str) -> list[Table]:
         texts, labels = zip(*_rows(task, part), strict=True)
         frame = frame_of([pl.Series(texts), pl.Series(labels)], range(1, len(texts) + 1))
-        return Table(PREFIX + name, ["text", "label"], iter([frame]), unit="row", fixed=True)
+        return [Table(PREFIX + name, ["text", "label"], iter([frame]), unit="row", fixed=True)]
 
     return {part: functools.partial(table, part) for part in ("train", "validation", "test")}
 

@@ -9,6 +9,8 @@ from contextlib import redirect_stdout, suppress
 from functools import partial
 from typing import Any
 
+import tensorflow_datasets as tfds
+
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.folders import PARTS
 from seqlabel.data.table import Parts, Table, frames_of
@@ -40,8 +42,6 @@ def tfds_parts(spec: str, settings: ReadingSettings) -> Parts:
 
 
 def _prepared(name: str) -> Any:
-    import tensorflow_datasets as tfds
-
     folder = os.environ.get("TFDS_DATA_DIR")  # TFDS itself looks at this only when it is imported
     # TFDS reports a bad name, a failed download or a missing package with errors of a dozen types.
     try:
@@ -83,7 +83,6 @@ def _require_tensorflow(task: str) -> None:
 
 def _features(builder: Any) -> dict[str, Any]:
     """The features that can be a column: single values, and sequences of them."""
-    import tensorflow_datasets as tfds
 
     def is_column(feature: Any) -> bool:
         if isinstance(feature, tfds.features.Sequence):
@@ -94,8 +93,6 @@ def _features(builder: Any) -> dict[str, Any]:
 
 
 def _examples(builder: Any, split: str) -> Iterable[dict[str, Any]]:
-    import tensorflow_datasets as tfds
-
     if builder.info.file_format in tfds.core.FileFormat.with_random_access():
         examples, expected = builder.as_data_source(split), builder.info.splits[split].num_examples
         if len(examples) != expected:
@@ -105,24 +102,18 @@ def _examples(builder: Any, split: str) -> Iterable[dict[str, Any]]:
             )
         batches = (range(start, min(start + 1000, expected)) for start in range(0, expected, 1000))
         return (example for rows in batches for example in examples.__getitems__(list(rows)))
-    _require_tensorflow(
-        f"{builder.data_dir} holds TFRecord files, and reading them"
-    )  # as tfds.load leaves it
+    _require_tensorflow(f"{builder.data_dir} holds TFRecord files, and reading them")
     return tfds.as_numpy(builder.as_dataset(split=split))
 
 
 def _has_labels(builder: Any, split: str) -> bool:
     """A benchmark hides its test labels behind -1."""
-    import tensorflow_datasets as tfds
-
     labels = [name for name, kind in _features(builder).items() if isinstance(kind, tfds.features.ClassLabel)]
     first = next(iter(_examples(builder, split)))
     return not labels or any(first[name] >= 0 for name in labels)
 
 
-def _table(builder: Any, name: str, split: str) -> Table:
-    import tensorflow_datasets as tfds
-
+def _table(builder: Any, name: str, split: str) -> list[Table]:
     def plain(feature: Any, value: Any) -> Any:
         if isinstance(feature, tfds.features.Sequence):
             return [plain(feature.feature, item) for item in value]
@@ -138,4 +129,4 @@ def _table(builder: Any, name: str, split: str) -> Table:
     features = _features(builder)
     keys = builder.info.supervised_keys or ()
     usual = tuple(keys) if len(keys) == 2 and all(isinstance(k, str) and k in features for k in keys) else ()
-    return Table(f"tfds:{name}@{split}", list(features), frames_of(rows()), unit="row", usual_columns=usual)
+    return [Table(f"tfds:{name}@{split}", list(features), frames_of(rows()), unit="row", usual_columns=usual)]

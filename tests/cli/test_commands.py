@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from seqlabel.cli import using
 from seqlabel.cli.main import COMMANDS, run
 
 OWN_CELL = """
@@ -108,6 +109,37 @@ def test_predict_refuses_flags_that_it_could_not_follow(cli, folder, tmp_path):
     assert "not .xlsx" in cli(*arguments, tmp_path / "labels.xlsx", status=2)
     assert "no column" in cli(*arguments, tmp_path / "labels.csv", "--id-column", "key", status=2)
     assert not list(tmp_path.iterdir())
+
+
+def test_predict_never_replaces_its_input(cli, folder, tmp_path, monkeypatch):
+    (tmp_path / "texts").mkdir()
+    (source := tmp_path / "texts/a.txt").write_text("a great film")
+    (tmp_path / "soft.csv").symlink_to(source)
+    (tmp_path / "hard.csv").hardlink_to(source)
+    with source.open() as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        for out in source, tmp_path / "soft.csv", tmp_path / "hard.csv", folder / "run/run.json":
+            for name in source, source.parent, "-":
+                assert "lost" in cli("predict", folder / "run", name, "--out", out, "--overwrite", status=2)
+    assert source.read_text() == "a great film"
+
+
+def test_predict_sizes_its_chunks_by_their_output(cli, folder, monkeypatch):
+    whole = cli("predict", folder / "run", folder / "test.csv", "--submission", "a=label")[0]
+    sizes, predict = [], using.Classifier.predict_proba
+    monkeypatch.setattr(using, "CHUNK_PROBABILITIES", 16)
+    monkeypatch.setattr(using.Classifier, "predict_proba", lambda m, c: sizes.append(len(c)) or predict(m, c))
+    assert cli("predict", folder / "run", folder / "test.csv", "--submission", "a=label")[0] == whole
+    assert sizes == [8, 8, 4]
+
+
+def test_evaluate_names_labels_that_differ_in_case(cli, folder, reviews, tmp_path):
+    texts, labels = reviews(20, seed=1)
+    source = write_csv(tmp_path / "a.csv", texts, [label.replace("good", "Good") for label in labels])
+    error = cli("evaluate", folder / "run", source, status=2)
+    assert "only in case: 'Good' for 'good'" in error
+    remedy = error.partition("or give ")[2].split()
+    assert json.loads(cli("evaluate", folder / "run", source, "--json", *remedy)[0])["accuracy"] == 1
 
 
 def test_a_moved_run_predicts_standard_input_in_a_new_process(folder, tmp_path):

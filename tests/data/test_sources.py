@@ -145,8 +145,8 @@ def test_several_labels_per_row(load):
         ({"where": ("Summary != ''", "User >= 'b'")}, "26"),
         ({"drop_duplicates": ("text",)}, "1234"),
         ({"drop_duplicates": ("User", "Text")}, "12346"),
-        ({"drop_duplicates": ("User",), "limit": 3}, "124"),
-        ({"label_map": RATINGS, "where": ("Up <= Votes",), "limit": 3}, "125"),
+        ({"drop_duplicates": ("User",), "limit": 3, "first_rows": True}, "124"),
+        ({"label_map": RATINGS, "where": ("Up <= Votes",), "limit": 3, "first_rows": True}, "125"),
     ],
 )
 @pytest.mark.parametrize("frame_rows", [2, 100])
@@ -157,7 +157,7 @@ def test_filters(load, monkeypatch, flags, ids, frame_rows):
 
 def test_a_limit_stops_the_reading(load, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_ROWS", 2)
-    assert load(with_labels("a", "b", "a", "b", ""), limit=2).labels == ["a", "b"]
+    assert load(with_labels("a", "b", "a", "b", ""), limit=2, first_rows=True).labels == ["a", "b"]
 
 
 def test_an_empty_text_is_kept_and_reported(load, caplog):
@@ -266,8 +266,8 @@ TRAINED = ReadingSettings(
         ("a.txt", "why __label__x?\n\nplain\n", ["why __label__x?", "", "plain"]),
         ("a.txt", "__label__a one\ntwo\n", ["one", "two"]),
         ("a.txt", "Id,Text\n1,one\n2,two\n", ["one", "two"]),
-        ("a.csv", 'text\ngood, really\n\n""\n"a, b"\n', ["good, really", "", "a, b"]),
-        ("a.csv", "Score,Text\n3,same\n,same\n\n1,\n", ["same", "same", ""]),
+        ("a.csv", 'text\ngood, really\n\n""\n"a, b"\n', ["good, really", "", "", "a, b"]),
+        ("a.csv", "Score,Text\n3,same\n,same\n\n1,\n", ["same", "same", "", ""]),
         ("a.jsonl", '{"text": "one"}\n{}\n{"text": "two"}\n', ["one", "", "two"]),
         ("a.json", '["one", "two"]', ["one", "two"]),
     ],
