@@ -33,7 +33,8 @@ def named_row(rows: Sequence[Sequence[str]], settings: ReadingSettings) -> int |
     expected = expected_names(settings)
     best, most = None, (0, 0)
     for index, row in enumerate(rows[:TITLE_ROWS]):
-        below = [other for other in rows[index + 1 :] if other != row]
+        # Where files were joined, the header recurs, perhaps behind a byte-order mark.
+        below = [other for other in rows[index + 1 :] if [other[0].strip('\ufeff"'), *other[1:]] != row]
         names = sum(
             not any(other[column : column + 1] == [cell] for other in below)
             for column, cell in enumerate(row)
@@ -151,14 +152,10 @@ def _checked(
             blanks += 1
             continue
         familiar = not TEXT_NAMES.isdisjoint(names) and not LABEL_NAMES.isdisjoint(names)
-        if (
-            len(names) > 1
-            and settings.header is None
-            and (sorted(names) == sorted(headings) or (familiar and not header))
-        ):
+        if settings.header is None and (familiar or (len(names) > 1 and sorted(names) == sorted(headings))):
             raise InputError(
                 f"{place} {number} looks like another table's header: {listed(cells)}. Keep one header, at "
-                "the top, and give all rows its order of columns."
+                f"the top. If this row is data, give {'--header' if header else '--no-header'}."
             )
         if len(cells) != width:
             lacking = len(cells) < width and (header is None or not is_blank(header[len(cells) :]))

@@ -161,6 +161,7 @@ ADVISED = {
     "quotes.csv": ("text;label\nlate;sad\n'warm; dry';glad\ncold;sad\n", "", [MOODS[:3], None]),
     "stray.csv": ('text,label\n"late,sad\nwarm,glad\n', "", [MOODS[:2]]),
     "title.csv": ("Made by,Ann\n" + csv(label=MOODS), "", [MOODS]),
+    "words.csv": (csv(label=MOODS) + "comment,topic\n", "", [[*MOODS, "topic"]]),
     "unsure.csv": ("we were late,a\nit was warm,b\n", "", [["b"], ["a", "b"]]),
     "text.xlsx": (csv(label=MOODS), "", [MOODS]),
     "cp1252.csv": ("text,label\ncafé,sad\n".encode("cp1252"), "", [["sad"], None]),
