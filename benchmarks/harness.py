@@ -26,6 +26,7 @@ ROOT = Path(__file__).parent.parent
 SYSTEMS: dict[str, tuple[str, Record]] = {
     "ours": ("ours", {}),
     "ours-bf16": ("ours", {}),
+    "ours-plain": ("ours", {"scan": "plain"}),
     "pytorch": ("pytorch", {}),
     "pytorch-bf16": ("pytorch", {}),
     "keras-tf": ("keras_tf", {}),
@@ -44,6 +45,8 @@ KERAS_BACKENDS = {"keras-jax": "jax"} | dict.fromkeys(("keras-tf", "keras-tf-xla
 # Which mode of a library is faster depends on the shape, so both run.
 PEERS = ["pytorch", "keras-tf", "keras-tf-xla", "keras-jax", "flax"]
 CELL_PEERS = ["torchrecurrent-script", "torchrecurrent-compiled"]
+# With these, glibc keeps freed memory for the next step, and no system pays for mapping it again.
+KEPT_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000", "MALLOC_ARENA_MAX": "1"}
 
 
 def parser(description: str | None, rounds: int | None) -> argparse.ArgumentParser:

@@ -13,13 +13,17 @@ from statistics import geometric_mean
 from benchmarks.harness import SYSTEMS, Record
 
 FLOAT32_PEERS = [
-    name for name in SYSTEMS if name not in ("ours", "tutorial", "matrix") and not name.endswith("-bf16")
+    name
+    for name in SYSTEMS
+    if not name.startswith(("ours", "tutorial", "matrix")) and not name.endswith("-bf16")
 ]
 # Heading: our system, and those whose fastest it is compared with.
 COMPARISONS = {
     "× fastest float32 peer": ("ours", FLOAT32_PEERS),
     "× PyTorch": ("ours", ["pytorch"]),
     "× tutorial": ("ours", ["tutorial"]),
+    "× the plain scan": ("ours", ["ours-plain"]),
+    "bfloat16: × our float32": ("ours-bf16", ["ours"]),
     "bfloat16: × PyTorch's": ("ours-bf16", ["pytorch-bf16"]),
 }
 # Field of a record: the table's title, and the factor to its unit.

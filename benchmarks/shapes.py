@@ -102,6 +102,8 @@ CELLS = by_name(
     )
 )
 
+USERS_CELL = replace(CELLS["mgu"], name="users-cell", cell="benchmarks.users_cells:UGRNN")
+
 # The recurrent recipes with a trainable embedding, named as in experiments/.
 RECIPES = by_name(
     replace(LSTM, name="imdb_lstm", dropout=0.5),

@@ -1,15 +1,16 @@
 """Times one training step (forward, backward, optimizer) on full-length rows of Zipf-distributed ids."""
 
+import os
 from itertools import pairwise
 
 import numpy as np
 
 from benchmarks import harness
 from benchmarks.results import Results, markdown
-from benchmarks.shapes import CELLS, DEFAULT_MODEL, EXTREMES, STEPS, Shape, by_name
+from benchmarks.shapes import CELLS, DEFAULT_MODEL, EXTREMES, STEPS, USERS_CELL, Shape, by_name
 from benchmarks.systems.peer import Batch
 
-SHAPES = STEPS | by_name(DEFAULT_MODEL) | EXTREMES | CELLS
+SHAPES = STEPS | by_name(DEFAULT_MODEL, USERS_CELL) | EXTREMES | CELLS
 MEANS = {
     "geometric mean, one layer": ["lstm", "gru", "elman"],
     "geometric mean, five shapes": list(STEPS),
@@ -17,6 +18,7 @@ MEANS = {
     "geometric mean, cells": list(CELLS),
 }
 BLOCKS = {"elman": 1, "indrnn": 1, "mgu": 2, "ligru": 2, "gru": 3, "lstm": 4, "peephole-lstm": 4}
+BLOCKS[USERS_CELL.cell] = 2
 
 
 def zipf_batches(shape: Shape, count: int) -> list[Batch]:
@@ -46,16 +48,20 @@ def operations(shape: Shape, ids: np.ndarray) -> int:
 def main() -> None:
     parser = harness.parser(__doc__, rounds=5)
     parser.add_argument("--steps", type=int, default=8, help="different batches in a round")
+    parser.add_argument("--keep-memory", action="store_true", help="have every system's allocator keep it")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(STEPS))
     which.add_argument("--extremes", action="store_const", const=list(EXTREMES), dest="shapes")
     which.add_argument("--cells", nargs="*", choices=CELLS, help="the cells that torchrecurrent also has")
     flags = parser.parse_args()
+    if flags.keep_memory:
+        os.environ |= harness.KEPT_MEMORY
 
     results, rates = Results(flags), {}
     for name in flags.shapes if flags.cells is None else flags.cells or CELLS:
         shape = SHAPES[name]
-        systems = flags.systems or ["ours", *(harness.CELL_PEERS if name in CELLS else harness.PEERS)]
+        others = harness.CELL_PEERS if name in CELLS else harness.PEERS
+        systems = flags.systems or ["ours", *(["ours-plain"] if shape is USERS_CELL else others)]
         batches = zipf_batches(shape, flags.steps)
         with harness.started([*systems, *["matrix"] * ("ours" in systems)], shape, flags) as workers:
             records = harness.measure(workers, "train", [(batches,)], flags.rounds, flags.steps)

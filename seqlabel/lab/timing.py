@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
+from jaxtyping import Array, Scalar
 
 from seqlabel.analysis.formatting import count
 from seqlabel.analysis.tables import Table
@@ -30,7 +32,7 @@ from seqlabel.lab.cells import CellName, named_cells, outside_embedding
 from seqlabel.lab.folder import held
 from seqlabel.lab.outcome import Outcome
 from seqlabel.limits import core_count
-from seqlabel.model_spec import ModelSpec, engine_name
+from seqlabel.model_spec import ModelSpec, Weights, engine_name
 from seqlabel.nn.compiling import random_key
 from seqlabel.notices import notices
 from seqlabel.objectives import Binary
@@ -41,7 +43,7 @@ from seqlabel.training.loader import BatchLoader
 from seqlabel.training.memory import check_memory
 from seqlabel.training.multi_step import STEPS_PER_CALL
 from seqlabel.training.optimizer import make_optimizer
-from seqlabel.training.step import Step
+from seqlabel.training.step import Batch, Metrics, Step, TrainState
 from seqlabel.training.trainer import Trainer, run_steps
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,7 @@ log = logging.getLogger(__name__)
 VOCABULARY = 10_000
 ROUNDS = 7
 AXES = ("length", "width", "batch_size")
+WORK = ("training", "dense_training", "forward")
 
 
 def bench(
@@ -92,6 +95,15 @@ def bench(
             return benchmark
 
 
+class DenseStep(Step):
+    """Gives the first layer a vector at each position, as a higher layer has, and not a table of words."""
+
+    def loss(
+        self, weights: Weights, state: TrainState, batch: Batch, perturbation: Array | None = None
+    ) -> tuple[Scalar, Metrics]:
+        return super().loss(weights, state, batch, jnp.zeros(()) if perturbation is None else perturbation)
+
+
 class Contender:
     """One cell at one shape, compiled and ready to run."""
 
@@ -125,12 +137,20 @@ class Contender:
             + memory.output_size_in_bytes
             - memory.alias_size_in_bytes,
         }
+        dense = Trainer(DenseStep(spec, step.objective, step.optimizer), settings.step, devices)
+        self.dense_step = run_steps.compile(dense.wrapped, self.state, self.batches)
         self.network = forward.compile(spec, False, size, self.weights, *self.batch)
 
     def training(self, calls: int) -> int:
+        return self._train(self.step, calls)
+
+    def dense_training(self, calls: int) -> int:
+        return self._train(self.dense_step, calls)
+
+    def _train(self, step: jax.stages.Compiled, calls: int) -> int:
         """Take several steps in each call, as training does, and wait for them. Returns the tokens read."""
         for _ in range(calls):
-            self.state, _ = self.step(self.state, self.batches)
+            self.state, _ = step(self.state, self.batches)
         jax.block_until_ready(self.state)
         return calls * self.training_positions
 
@@ -142,7 +162,7 @@ class Contender:
 def race(contenders: list[Contender], seconds: float) -> list[dict[str, Any]]:
     """The median speed of several rounds. The cells take turns, so a busy spell slows them all."""
     rows = [dict(contender.facts) for contender in contenders]
-    for work in "training", "forward":
+    for work in WORK:
         laps = [_lap(getattr(contender, work), seconds / ROUNDS) for contender in contenders]
         rounds = [[lap() for lap in laps] for _ in range(ROUNDS)]
         for row, speeds in zip(rows, zip(*rounds, strict=True), strict=True):
@@ -157,8 +177,18 @@ class Benchmark(Outcome):
         return self.results["rows"]
 
     def table(self) -> Table:
-        headings = ["Cell", "Length", "Width", "Batch", "Training", "Forward", "Compile s", "Peak MB"]
-        counted = (*AXES, "training_tokens_per_second", "forward_tokens_per_second")
+        headings = [
+            "Cell",
+            "Length",
+            "Width",
+            "Batch",
+            "Training",
+            "Dense",
+            "Forward",
+            "Compile s",
+            "Peak MB",
+        ]
+        counted = (*AXES, *(f"{work}_tokens_per_second" for work in WORK))
         rows = [
             [
                 row["cell"],
@@ -169,9 +199,12 @@ class Benchmark(Outcome):
             for row in self.records()
         ]
         environment, precision = self.results["environment"], self.results["settings"]["precision"]
+        engines = dict.fromkeys(f"{row['cell']}, {row['scan']}" for row in self.records())
         notes = [
-            f"Training and forward are tokens per second, the median of {ROUNDS} rounds. Compile time and "
-            "peak memory are those of the training step, weights and optimizer included.",
+            f"Speeds are tokens per second, the median of {ROUNDS} rounds. Dense is training that projects "
+            "each position, and not each distinct word once. Compile time and peak memory are those of the "
+            "training step, weights and optimizer included.",
+            f"Engines: {'; '.join(engines)}.",
             f"{environment['devices']}, {precision}, JAX {environment['jax']}.",
         ]
         return Table(headings, rows, notes)
