@@ -112,7 +112,7 @@ def resume(
     ):
         devices.barrier()  # the others wait until the writer has the folder
         current = locking.current(folder)
-        manifest = current.read_record()
+        manifest = current.read_manifest()
         settings, kind = stored_settings(current, manifest, cell)
         if isinstance(cell, str) and is_users(cell):  # the run lacks its folder, which resuming again needs
             manifest.settings["cell"] = join_options(split_options(cell)[0], dict(kind.options))

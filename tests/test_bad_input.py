@@ -91,7 +91,7 @@ def test_settings_on_a_handful_of_rows_are_used_or_refused(kind, chosen):
         names_no_class = chosen.get("class_weights") == "1=2" and kind in ("names", "several")
         assert kind == "one class" or needs_more_rows or names_no_class
         return
-    assert len(model.members) == chosen.get("folds", 1)
+    assert len(model.fold_models) == chosen.get("folds", 1)
     assert bool(model.summary["members"]) == ("blend" in chosen)
     assert bool(model.summary["test"]) == ("test_fraction" in chosen)
     probabilities = model.predict_proba(["", "good 好"])
@@ -152,4 +152,6 @@ def test_a_few_texts_repeated_many_times_are_split_by_row_with_a_warning(capsys)
 def test_repeated_rows_do_not_reach_validation():
     texts, labels = [f"word{row}" for row in range(200)] * 3, [0, 1] * 300
     model = seqlabel.fit(texts, labels, **BAG | {"hashed": False, "vocab_size": 1000})
-    assert model.summary["validation"]["rows"] == 3 * (200 - len(model.members[0].tokenizer.vocabulary)) > 0
+    assert (
+        model.summary["validation"]["rows"] == 3 * (200 - len(model.fold_models[0].tokenizer.vocabulary)) > 0
+    )

@@ -165,6 +165,7 @@ def run(arguments: list[str]) -> int:
 def main() -> NoReturn:
     process.cache_compiled_programs()
     process.collect_garbage_rarely()
+    process.limit_threads()
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

@@ -35,7 +35,7 @@ def mistakes(
     _check_target(path, Path(source).expanduser(), overwrite)
     model = Classifier.load(run, cell)
     corpus = _read(model, source, flags)
-    check_labels(corpus, model.record, "The data")
+    check_labels(corpus, model.manifest, "The data")
     folds = _folds(model, corpus, run)
     found = _find(model, corpus, folds)
     if path.suffix.lower() == ".csv":
@@ -47,7 +47,7 @@ def mistakes(
             rows=len(corpus),
             total=len(found),
             mistakes=[_explained(model, corpus, folds, mistake) for mistake in found[:ON_A_PAGE]],
-            multi_label=model.record.multi_label,
+            multi_label=model.manifest.multi_label,
         )
     write_bytes(path, content.encode())
     log.info(f"The model contradicts the labels of {len(found):,} of {len(corpus):,} rows. See {out}.")
@@ -71,11 +71,11 @@ def _check_target(path: Path, source: Path, overwrite: bool) -> None:
 def _read(model: Classifier, source: str, flags: dict[str, Any]) -> Corpus:
     """Read as `evaluate` would. The run's own training source also keeps its form and its filters."""
     trained, part = model.settings.reading, "test"
-    if is_training_source(model.record, source):
+    if is_training_source(model.manifest, source):
         flags = {
             name: value for name, value in vars(trained).items() if name not in COLUMNS + MEANING
         } | flags
-        part = "test" if "test" in model.record.fingerprints else "train"
+        part = "test" if "test" in model.manifest.fingerprints else "train"
     if model.settings.training.folds > 1:
         part = "train"
     return sources.read(source, like_training(trained, flags), part=part)
@@ -83,10 +83,10 @@ def _read(model: Classifier, source: str, flags: dict[str, Any]) -> Corpus:
 
 def _folds(model: Classifier, corpus: Corpus, run: str) -> held_out.FoldOfRow:
     with reading(Path(run, RESULTS)):
-        folds = held_out.folds_of(corpus, (model.results or {}).get("held_out", [])[: len(model.members)])
+        folds = held_out.folds_of(corpus, (model.results or {}).get("held_out", [])[: len(model.fold_models)])
     if known := np.count_nonzero(folds != held_out.NO_FOLD):
         log.info(f"{known:,} of the rows are training rows, each judged by the fold that didn't see it.")
-    elif corpus.fingerprint() == model.record.fingerprints.get("train"):
+    elif corpus.fingerprint() == model.manifest.fingerprints.get("train"):
         log.warning(
             "The model has learned these rows' labels, so it overlooks wrong ones. "
             "To find those, train anew with --folds 5."
@@ -97,9 +97,9 @@ def _folds(model: Classifier, corpus: Corpus, run: str) -> held_out.FoldOfRow:
 def _find(model: Classifier, corpus: Corpus, folds: held_out.FoldOfRow) -> list[Mistake]:
     """The mistakes, surest first, and then the rows with a label that the model lacks."""
     *_, (probabilities, thresholds) = held_out.out_of_fold(model, corpus, folds).values()
-    targets, classes = targets_of(corpus, model.record), model.record.classes
+    targets, classes = targets_of(corpus, model.manifest), model.manifest.classes
     found = ranked(targets, probabilities, classes, thresholds)
-    if not model.record.multi_label:
+    if not model.manifest.multi_label:
         labels, decisions = corpus.labels or [], decide(probabilities)
         found += [
             {"index": row, "true": [labels[row]], "predicted": [classes[decisions[row]]], "confidence": None}

@@ -22,7 +22,7 @@ def train(source: str, out: str | None = None, as_json: bool = False, **flags: A
             raise InputError("Several processes must write to one folder. Name it with --out.")
         out = new_folder(Path(source).stem)
     model = api.train(source, out, **flags)
-    _summarize(model, out, as_json, model.record.sources)
+    _summarize(model, out, as_json, model.manifest.sources)
 
 
 def resume(run: str, as_json: bool = False, **flags: Any) -> None:
@@ -36,7 +36,7 @@ def _summarize(model: Classifier, run: str, as_json: bool, sources: Mapping[str,
         return
     summary = model.summary
     epochs = ", ".join(map(str, summary["best_epochs"]))
-    log.info(f"Saved the best epoch ({epochs}) in {run}, after {summary['seconds']:.0f} s.")
+    log.info(f"{run} holds the best epoch ({epochs}), after {summary['seconds']:.0f} s of training.")
     log.info(f"To read its mistakes: {_mistakes_command(model, run, sources)}")
     if as_json:
         print_json(summary)

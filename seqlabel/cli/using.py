@@ -31,7 +31,7 @@ UNWRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".tsv", ".gz", ".zip")  # endi
 def evaluate(run: str, source: str, cell: str | None = None, as_json: bool = False, **flags: Any) -> None:
     model = Classifier.load(run, cell)
     corpus = sources.read(source, like_training(model.settings.reading, flags), part="test")
-    if corpus.fingerprint() == model.record.fingerprints.get("train"):
+    if corpus.fingerprint() == model.manifest.fingerprints.get("train"):
         log.warning(f"{source} is the training data, so these scores say little about new texts.")
     scores = model.evaluate(corpus, group_column=flags.get("group_column", ()))
     if as_json:
@@ -60,7 +60,7 @@ def predict(
         write_predictions(
             stream,
             ((model.predict_proba(chunk), chunk.columns) for chunk in _bounded(chunks, len(model.classes))),
-            model.record.classes,
+            model.manifest.classes,
             format=output.output_format or ("csv" if is_csv else None),
             thresholds=model.thresholds(),
             top_k=output.top_k,
@@ -77,7 +77,7 @@ def explain(
     found = []
     for tokens, probabilities in zip(model.explain(texts, label), model.predict_proba(texts), strict=True):
         number = probabilities.argmax() if label is None else model.class_number(label)
-        name, probability = model.record.classes[number], float(probabilities[number])
+        name, probability = model.manifest.classes[number], float(probabilities[number])
         found.append({"tokens": tokens, "label": name, "probability": probability})
     if as_json:
         print_json({"explanations": found})
@@ -89,7 +89,7 @@ def report(run: str) -> None:
     from seqlabel.analysis.report import render
 
     folder = RunFolder(run)
-    folder.read_record()
+    folder.read_manifest()
     results = folder.read_results()
     if results is None:
         raise InputError(f"{run} has not finished. Go on with `seqlabel resume`.")

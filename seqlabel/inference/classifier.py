@@ -24,7 +24,7 @@ from seqlabel.objectives import objective_of
 from seqlabel.objectives.base import Predictions
 from seqlabel.runs import locking
 from seqlabel.runs.files import write_bytes, write_json
-from seqlabel.runs.folder import NEW, RECORD, REPORT, RESULTS, TUNING, WEIGHTS, RunFolder
+from seqlabel.runs.folder import CALIBRATION, MANIFEST, NEW, REPORT, RESULTS, WEIGHTS, RunFolder
 from seqlabel.runs.manifest import RunManifest
 
 log = logging.getLogger(__name__)
@@ -35,13 +35,13 @@ class Classifier:
 
     def __init__(
         self,
-        record: RunManifest,
-        members: list[FoldModel],
+        manifest: RunManifest,
+        fold_models: list[FoldModel],
         results: dict[str, Any] | None = None,
         settings: Settings | None = None,
     ) -> None:
-        self.record, self.members = record, members
-        self.settings, self.objective = settings or record.resolved(), objective_of(record)
+        self.manifest, self.fold_models = manifest, fold_models
+        self.settings, self.objective = settings or manifest.resolved(), objective_of(manifest)
         self.results = results  # what the report shows; None for a run that has not finished
 
     def __repr__(self) -> str:
@@ -52,12 +52,12 @@ class Classifier:
     @property
     def classes(self) -> list[Any]:
         """The labels, in the order of the columns of `predict_proba`."""
-        return list(self.record.label_values or self.record.classes)
+        return list(self.manifest.label_values or self.manifest.classes)
 
     @property
     def parameters(self) -> int:
         """The trainable parameters of the network; with folds, of the first."""
-        return self.members[0].spec.parameters
+        return self.fold_models[0].spec.parameters
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -85,15 +85,17 @@ class Classifier:
 
     def all_probabilities(self, texts: Corpus) -> dict[str, Predictions]:
         """The folds' mean for the network, and for any linear model and blend. The last is the answer."""
-        by_fold = [member.predictions(texts) for member in self.members]
+        by_fold = [fold.predictions(texts) for fold in self.fold_models]
         return {name: np.mean([fold[name] for fold in by_fold], axis=0) for name in by_fold[-1]}
 
     def thresholds(self, member: str | None = None) -> list[float] | None:
         """The probability from which each label is given, if the model is multi-label."""
         if (untuned := self.objective.default_thresholds()) is None:
             return None
-        name = member or ("blend" if self.members[-1].linear else "network")
-        return np.mean([one.tuning.thresholds.get(name, untuned) for one in self.members], axis=0).tolist()
+        name = member or ("blend" if self.fold_models[-1].linear else "network")
+        return np.mean(
+            [one.calibration.thresholds.get(name, untuned) for one in self.fold_models], axis=0
+        ).tolist()
 
     def evaluate(self, texts: Any, labels: Any = None, group_column: Sequence[str] = ()) -> dict[str, Any]:
         """Every score, as `seqlabel evaluate --json` prints them.
@@ -102,13 +104,13 @@ class Classifier:
         """
         reading = like_training(self.settings.reading, {"group_column": group_column} if group_column else {})
         corpus = _as_corpus(texts, labels, reading)
-        check_labels(corpus, self.record, "The data")
+        check_labels(corpus, self.manifest, "The data")
         if not is_inherited(reading, "group_column"):
             check_groups(corpus, reading.group_column)
         return self.objective.score(
-            targets_of(corpus, self.record),
+            targets_of(corpus, self.manifest),
             self.predict_proba(corpus),
-            self.record.classes,
+            self.manifest.classes,
             thresholds=self.thresholds(),
             groups=groups_of(corpus, reading.group_column),
         )
@@ -116,7 +118,7 @@ class Classifier:
     def embed(self, texts: Any) -> Float[np.ndarray, "texts width"]:
         """The pooled vector of each text. Those of several folds stand side by side."""
         corpus = _as_corpus(texts)
-        return np.concatenate([member.run_network(corpus, pooled=True) for member in self.members], axis=1)
+        return np.concatenate([fold.run_network(corpus, pooled=True) for fold in self.fold_models], axis=1)
 
     def explain(self, texts: Any, label: Any = None) -> Any:
         """(token, weight) pairs: how far each token moved the network's log-odds of `label`.
@@ -130,12 +132,12 @@ class Classifier:
             targets = self.predict_proba(corpus).argmax(axis=1)
         else:
             targets = np.full(len(corpus), self.class_number(label))
-        by_fold = [member.explain(corpus, targets) for member in self.members]
+        by_fold = [fold.explain(corpus, targets) for fold in self.fold_models]
         return [_mean_explanation(views) for views in zip(*by_fold, strict=True)]
 
     def class_number(self, label: Any) -> int:
         """The label's column in `predict_proba`."""
-        name, names = class_name(label), self.record.classes
+        name, names = class_name(label), self.manifest.classes
         if name not in names:
             raise InputError(f"The model has no class {label!r}.{did_you_mean(str(label), names)}")
         return names.index(name)
@@ -152,11 +154,11 @@ class Classifier:
         run = RunFolder(path)
         with locking.claimed(run, overwrite):
             new = locking.new_run(run)
-            for number, member in enumerate(self.members, 1):
-                member.save_text(new.model(number))
-                member.save_trained(new.model(number))
+            for number, fold in enumerate(self.fold_models, 1):
+                fold.save_text(new.model(number))
+                fold.save_trained(new.model(number))
             self.save_results(new)
-            new.write_record(self.record)
+            new.write_manifest(self.manifest)
             locking.promote(run)
 
     def save_results(self, run: RunFolder) -> None:
@@ -167,25 +169,27 @@ class Classifier:
     @staticmethod
     def load(path: str | Path, cell: str | type[Cell] | None = None) -> "Classifier":
         run = RunFolder(path)
-        record, results = run.read_record(), run.read_results()
-        settings, kind = stored_settings(run, record, cell)
+        manifest, results = run.read_manifest(), run.read_results()
+        settings, kind = stored_settings(run, manifest, cell)
         folders = [run.model(number) for number in range(1, settings.training.folds + 1)]
-        unfinished = [folder for folder in folders if not (folder / TUNING).exists()]
+        unfinished = [folder for folder in folders if not (folder / CALIBRATION).exists()]
         if unfinished and results is not None:
-            raise InputError(f"{unfinished[0] / TUNING} is missing. Restore it from a copy, or train again.")
+            raise InputError(
+                f"{unfinished[0] / CALIBRATION} is missing. Restore it from a copy, or train again."
+            )
         if unfinished:
             folders = [folder for folder in folders if folder not in unfinished] or folders[:1]
             if not (folders[0] / WEIGHTS).exists():
                 raise InputError(f"No epoch of {run.path} has finished yet. Go on with `seqlabel resume`.")
             log.warning(f"{run.path} has not finished. Using the best that it has so far.")
-        if run.has(NEW, RECORD):
+        if run.has(NEW, MANIFEST):
             log.warning(
                 f"Using the earlier run in {run.path}: the training that is to replace it has not finished. "
                 f"Go on with `seqlabel resume`, or delete {run.path / NEW}."
             )
         network = dataclasses.replace(settings.model, scan="auto")  # whatever suits this platform
-        models = [FoldModel.load(folder, network, kind, objective_of(record)) for folder in folders]
-        return Classifier(record, models, results, settings)
+        models = [FoldModel.load(folder, network, kind, objective_of(manifest)) for folder in folders]
+        return Classifier(manifest, models, results, settings)
 
     def _finished_results(self) -> dict[str, Any]:
         if self.results is None:
@@ -206,10 +210,10 @@ def _mean_explanation(by_fold: Sequence[Explanation]) -> Explanation:
 
 
 def stored_settings(
-    run: RunFolder, record: RunManifest, cell: str | type[Cell] | None
+    run: RunFolder, manifest: RunManifest, cell: str | type[Cell] | None
 ) -> tuple[Settings, CellSpec]:
     """A run's settings and cell. The code that a run names is run only if the caller names it too."""
-    settings = record.resolved()
+    settings = manifest.resolved()
     stored = settings.model.cell
     if is_users(stored) and cell is None:
         raise InputError(

@@ -26,7 +26,7 @@ from seqlabel.runs.files import (
     write_json,
     write_weights,
 )
-from seqlabel.runs.folder import INITIAL, LINEAR, TEXT, TUNING, WEIGHTS
+from seqlabel.runs.folder import CALIBRATION, INITIAL, LINEAR, TEXT, WEIGHTS
 from seqlabel.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class FoldModel:
     spec: ModelSpec
     weights: Weights
     objective: Objective
-    tuning: Calibration = dataclasses.field(default_factory=Calibration)
+    calibration: Calibration = dataclasses.field(default_factory=Calibration)
     linear: "LinearModel | None" = None
 
     def run_network(self, texts: Corpus, pooled: bool = False) -> Float[np.ndarray, "texts _"]:
@@ -80,14 +80,20 @@ class FoldModel:
         return outputs
 
     def predictions(self, texts: Corpus) -> dict[str, Predictions]:
-        return self.tuning.predictions(self.objective, self.outputs(texts))
+        return self.calibration.predictions(self.objective, self.outputs(texts))
 
     def explain(self, texts: Corpus, classes: np.ndarray) -> list[Explanation]:
         """For each text, how far each token moved the network towards that text's entry of `classes`."""
         encoded = self.tokenizer.encode(texts.chunks())
         by_text = token_weights(self.spec, self.objective, self.weights, encoded, classes)
         return [
-            list(zip(self.tokenizer.tokens(text), (weights / self.tuning.temperature).tolist(), strict=True))
+            list(
+                zip(
+                    self.tokenizer.tokens(text),
+                    (weights / self.calibration.temperature).tolist(),
+                    strict=True,
+                )
+            )
             for text, weights in zip(texts.texts, by_text, strict=True)
         ]
 
@@ -103,7 +109,7 @@ class FoldModel:
         if self.linear:
             with sealing(folder / LINEAR) as draft:
                 self.linear.save(draft)
-        write_json(folder / TUNING, self.tuning)
+        write_json(folder / CALIBRATION, self.calibration)
 
     @staticmethod
     def load(
@@ -118,16 +124,16 @@ class FoldModel:
         spec = ModelSpec(settings, cell, tokenizer.size, objective.outputs)
         weights = read_weights(folder / weights_file, spec.shapes)
         model = FoldModel(tokenizer, spec, dict[str, Any](weights), objective)
-        if (folder / TUNING).exists():
-            model.tuning = read_json(folder / TUNING, Calibration)
-            if not model.tuning.best_epoch:
-                raise InputError(f"{folder / TUNING} is damaged (it names no best epoch). {RESTORE}")
-        if model.tuning.network_weight is not None:
+        if (folder / CALIBRATION).exists():
+            model.calibration = read_json(folder / CALIBRATION, Calibration)
+            if not model.calibration.best_epoch:
+                raise InputError(f"{folder / CALIBRATION} is damaged (it names no best epoch). {RESTORE}")
+        if model.calibration.network_weight is not None:
             check_seal(folder / LINEAR)
             from seqlabel.linear.model import LinearModel  # SciPy is slow to import
 
             model.linear = LinearModel.load(folder / LINEAR)
-        widths = [len(thresholds) for thresholds in model.tuning.thresholds.values()]
+        widths = [len(thresholds) for thresholds in model.calibration.thresholds.values()]
         if model.linear:
             widths += model.linear.biases.shape
         if any(width != spec.outputs for width in widths):

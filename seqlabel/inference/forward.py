@@ -52,7 +52,9 @@ def run_batches(
         if size > block and (sharded := sharded or ShardedPredictor.of(weights)):
             pending.append((rows, sharded.run(_outputs, (spec, pooled, block), inputs, mask)))
         else:
-            pending.append((rows, forward(spec, pooled, block, weights, inputs, mask)))
+            # An accelerator's fast products would round differently in each shape of batch.
+            with jax.default_matmul_precision(None if _is_on_cpu() else "highest"):
+                pending.append((rows, forward(spec, pooled, block, weights, inputs, mask)))
         collect(leave=IN_FLIGHT)
     collect(leave=0)
     return results

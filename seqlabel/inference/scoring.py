@@ -15,37 +15,37 @@ from seqlabel.runs.manifest import RunManifest
 log = logging.getLogger(__name__)
 
 
-def targets_of(corpus: Corpus, record: RunManifest) -> Targets:
+def targets_of(corpus: Corpus, manifest: RunManifest) -> Targets:
     """The corpus's labels in the model's numbering."""
-    return objective_of(record).targets(corpus, record.classes)
+    return objective_of(manifest).targets(corpus, manifest.classes)
 
 
-def check_labels(corpus: Corpus, record: RunManifest, name: str) -> None:
+def check_labels(corpus: Corpus, manifest: RunManifest, name: str) -> None:
     """Name the labels that training never saw, and refuse data that can't be scored at all."""
     if not corpus.classes:
         raise InputError(f"{name} has no labelled rows.")
-    if corpus.multi_label and not record.multi_label:
+    if corpus.multi_label and not manifest.multi_label:
         raise InputError(f"{name} has several labels in a row, and the model gives one.")
-    unseen = [label for label in corpus.classes if label not in record.classes]
-    known = {label.casefold(): label for label in record.classes}
+    unseen = [label for label in corpus.classes if label not in manifest.classes]
+    known = {label.casefold(): label for label in manifest.classes}
     if twins := {label: known[label.casefold()] for label in unseen if label.casefold() in known}:
-        pairs = [f"{label}={twins.get(label, label)}" for label in {*corpus.classes, *record.classes}]
+        pairs = [f"{label}={twins.get(label, label)}" for label in {*corpus.classes, *manifest.classes}]
         problem = (
             f"{name} has labels that differ from the model's only in case: {listing(list(twins))} for "
             f"{listing(list(twins.values()))}. Spell them alike, or give "
             f"--label-map {shlex.join(sorted(pairs))}"
         )
-        reading = record.resolved().reading
+        reading = manifest.resolved().reading
         if reading.similar_labels != "keep" and not reading.literal_labels:
             raise InputError(problem)
         log.warning(problem)
     if len(unseen) == len(corpus.classes):
         raise InputError(
             f"{name} has only labels that the model lacks: {listing(unseen)}. "
-            f"Turn them into {listing(record.classes)} with --label-map."
+            f"Turn them into {listing(manifest.classes)} with --label-map."
         )
     if unseen:
-        fate = "They are not scored" if record.multi_label else "Their rows count as wrong"
+        fate = "They are not scored" if manifest.multi_label else "Their rows count as wrong"
         log.warning(f"{name} has labels that training never saw: {listing(unseen)}. {fate}.")
 
 

@@ -125,15 +125,21 @@ class _Experiment:
         if folder:
             folders.begin(folder, self._plan(), self.short_names)
             log.info(f"Keeping {len(runs)} runs in {folder}. To resume, repeat this with the same --out.")
-        trials: Trials = {name: {} for name in self.kinds}
-        for number, ((name, point, seed), (cell, settings)) in enumerate(zip(runs, planned, strict=True), 1):
-            details = [describe(self.own_points[name][point]), f"seed {seed}"] if self.kinds[name] else []
-            heading = f"Run {number} of {len(runs)}: {', '.join(filter(None, [name, *details]))}"
+
+        def run(number: int, devices: Devices) -> Trial:
+            (name, point, seed), (cell, settings) = runs[number], planned[number]
+            details = [describe(self.own_points[name][point]), f"seed {seed}"] if cell else []
+            heading = f"Run {number + 1} of {len(runs)}: {', '.join(filter(None, [name, *details]))}"
             trial = folders.remembered(
-                folder, number, functools.partial(self._train, cell, settings, heading)
+                folder, number + 1, lambda: self._train(cell, settings, heading, devices)
             )
             if trial.diverged:
                 log.warning(f"{heading} diverged. {trial.diverged}")
+            return trial
+
+        finished = self.runner.run_all([functools.partial(run, number) for number in range(len(runs))])
+        trials: Trials = {name: {} for name in self.kinds}
+        for (name, point, _), trial in zip(runs, finished, strict=True):
             trials[name].setdefault(point, []).append(trial)
         source = self.manifest.sources.get("train")
         return summarize(trials, self.design, self.own_points, self.seeds, list(self.runner.scored)[-1]) | {
@@ -145,9 +151,9 @@ class _Experiment:
             "environment": self.manifest.environment,
         }
 
-    def _train(self, cell: CellSpec | None, settings: Settings, heading: str) -> Trial:
+    def _train(self, cell: CellSpec | None, settings: Settings, heading: str, devices: Devices) -> Trial:
         log.info(heading)
-        return self.runner.run_network(cell, settings) if cell else self.runner.run_linear(settings)
+        return self.runner.run_network(cell, settings, devices) if cell else self.runner.run_linear(settings)
 
     def _prepare(self, name: str, point: int, seed: int) -> tuple[CellSpec | None, Settings]:
         settings, kind = self.settings[point], self.kinds[name]

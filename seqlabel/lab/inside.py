@@ -57,7 +57,7 @@ def token_states(
         return token_states(subject, [texts], layer=layer, backward=backward, **settings)[0]
     texts = as_corpus(texts).texts
     probe, weights, encoded = _prepare(subject, texts, layer, backward, settings)
-    split = subject.members[0].tokenizer.tokens if isinstance(subject, Classifier) else str.split
+    split = subject.fold_models[0].tokenizer.tokens if isinstance(subject, Classifier) else str.split
     found: dict[int, States] = {}
     for row, arrays in _by_text(_states, probe, weights, encoded):
         found[row] = States(split(texts[row]), dict(zip(probe.spec.cell.kind.states, arrays, strict=True)))
@@ -101,9 +101,9 @@ def _prepare(
     ):
         raise InputError(f"{name} has no meaning here. Only a cell alone takes hidden, embedding and seed.")
     if isinstance(subject, Classifier):
-        member = subject.members[0]
-        spec, weights = member.spec, member.weights
-        encoded = member.tokenizer.encode(as_corpus(texts).chunks())
+        fold = subject.fold_models[0]
+        spec, weights = fold.spec, fold.weights
+        encoded = fold.tokenizer.encode(as_corpus(texts).chunks())
     else:
         spec, weights, encoded = _untrained(find_cell(subject), texts, **settings)
     model = spec.settings

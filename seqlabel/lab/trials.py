@@ -1,8 +1,12 @@
 """The runs of a comparison. They share one split, and a tokenizer wherever their settings allow."""
 
+import logging
+import queue
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import msgspec
 import numpy as np
 
@@ -48,7 +52,8 @@ class TrialRunner:
     """The rows that every run trains on and is scored on, split as `train` would split them."""
 
     def __init__(self, parts: Splits, settings: Settings, manifest: RunManifest, devices: Devices) -> None:
-        self.manifest, self.objective, self.devices = manifest, objective_of(manifest), devices
+        self.manifest, self.objective = manifest, objective_of(manifest)
+        self.devices = devices.for_separate_trainings()
         parts, (self.fold,) = split(parts, settings, manifest)
         self.scored = {"validation": self.fold.validation} | (
             {"test": parts["test"]} if "test" in parts else {}
@@ -66,14 +71,41 @@ class TrialRunner:
         return self._fitted[text]
 
     def model_spec(self, cell: CellSpec, settings: Settings) -> ModelSpec:
-        return self._spec(cell, settings).model_spec(self.fitted(settings.text).tokenizer.size)
+        return self._spec(cell, settings, self.devices[0]).model_spec(
+            self.fitted(settings.text).tokenizer.size
+        )
 
     def check_fits(self, cell: CellSpec, settings: Settings) -> None:
         tokenizer, texts, _ = self.fitted(settings.text)
-        self._spec(cell, settings).check_fits(tokenizer.size, texts)
+        self._spec(cell, settings, self.devices[0]).check_fits(tokenizer.size, texts)
 
-    def run_network(self, cell: CellSpec, settings: Settings) -> Trial:
-        spec, started = self._spec(cell, settings), time.perf_counter()
+    def run_all(self, jobs: Sequence[Callable[[Devices], Trial]]) -> list[Trial]:
+        """In turn or, with several accelerators, side by side: each takes the next job when it is free."""
+        if len(self.devices) == 1:
+            return [job(self.devices[0]) for job in jobs]
+        free, precision = queue.SimpleQueue[Devices](), jax.default_matmul_precision.value
+        for devices in self.devices:
+            free.put(devices)
+
+        def run(job: Callable[[Devices], Trial]) -> Trial:
+            devices = free.get()
+            try:
+                with jax.default_device(devices.all[0]), jax.default_matmul_precision(precision):
+                    return job(devices)
+            finally:
+                free.put(devices)
+
+        progress = logging.getLogger("seqlabel.training")  # the runs' epochs would be mixed up
+        level = progress.level
+        progress.setLevel(logging.WARNING)
+        try:
+            with ThreadPoolExecutor(len(self.devices)) as pool:
+                return list(pool.map(run, jobs))  # a failure or Ctrl-C cancels the jobs that haven't begun
+        finally:
+            progress.setLevel(level)
+
+    def run_network(self, cell: CellSpec, settings: Settings, devices: Devices) -> Trial:
+        spec, started = self._spec(cell, settings, devices), time.perf_counter()
         model, texts = untrained_model(spec, self.fitted(settings.text))
         trial = Trial(
             parameters=model.spec.parameters,
@@ -83,8 +115,8 @@ class TrialRunner:
         try:
             train_network(spec, model, texts, self.fold, Signals(None, is_deferred=False))
             finish_model(spec, model, self.fold)
-            trial.history, trial.best_epoch = model.tuning.history, model.tuning.best_epoch
-            self._score(trial, "network", model.outputs, model.tuning)
+            trial.history, trial.best_epoch = model.calibration.history, model.calibration.best_epoch
+            self._score(trial, "network", model.outputs, model.calibration)
         except DivergedError as error:
             trial.diverged, trial.scores, trial.by_length = str(error), {}, {}
         trial.seconds = time.perf_counter() - started
@@ -103,8 +135,8 @@ class TrialRunner:
         self._score(trial, "linear", outputs_of, found)
         return trial
 
-    def _spec(self, cell: CellSpec, settings: Settings) -> TrainingSpec:
-        spec = TrainingSpec(settings, cell, self.objective, self.manifest.classes, self.devices)
+    def _spec(self, cell: CellSpec, settings: Settings, devices: Devices) -> TrainingSpec:
+        spec = TrainingSpec(settings, cell, self.objective, self.manifest.classes, devices)
         return spec.with_vectors_of(self.fitted(settings.text))
 
     def _score(

@@ -14,13 +14,13 @@ from seqlabel.runs.manifest import FORMAT, RunManifest
 from seqlabel.runs.paths import shareable_settings, without_folders
 from seqlabel.runs.sources import remember_path
 
-RECORD, RESULTS, REPORT, OUT_OF_FOLD = "run.json", "results.json", "report.html", "out_of_fold.csv"
+MANIFEST, RESULTS, REPORT, OUT_OF_FOLD = "run.json", "results.json", "report.html", "out_of_fold.csv"
 MODELS, TENSORBOARD = "models", "tensorboard"  # each has a numbered folder for each fold
 NEW, READY, LOCK = ".new-run", ".ready-run", ".lock"  # see locking.py
 
 # In each model's folder:
 TEXT, LINEAR, CHECKPOINTS = "text", "linear", "checkpoints"
-INITIAL, WEIGHTS, TUNING = "initial.safetensors", "weights.safetensors", "model.json"
+INITIAL, WEIGHTS, CALIBRATION = "initial.safetensors", "weights.safetensors", "model.json"
 
 
 class _Version(msgspec.Struct):
@@ -52,14 +52,14 @@ class RunFolder:
             return self.path.joinpath(*names).exists()
 
     def own_entries(self) -> list[Path]:
-        """The run's files and folders, with the record last. Whatever else is here belongs to the user."""
+        """The run's files and folders, with the manifest last. Whatever else is here belongs to the user."""
         numbered = [entry for name in (MODELS, TENSORBOARD) for entry in (self.path / name).glob("*")]
-        files = [self.path / name for name in (RESULTS, REPORT, OUT_OF_FOLD, RECORD)]
+        files = [self.path / name for name in (RESULTS, REPORT, OUT_OF_FOLD, MANIFEST)]
         return [entry for entry in numbered if entry.name.isdecimal()] + list(filter(Path.exists, files))
 
     def check_contained(self) -> None:
         """Refuse links, pipes and devices, by which a run could read or write elsewhere."""
-        named = (RECORD, RESULTS, REPORT, OUT_OF_FOLD, MODELS, TENSORBOARD, NEW, READY, LOCK)
+        named = (MANIFEST, RESULTS, REPORT, OUT_OF_FOLD, MODELS, TENSORBOARD, NEW, READY, LOCK)
         inside = (
             Path(parent, entry)
             for name in (MODELS, TENSORBOARD, NEW, READY)
@@ -78,39 +78,40 @@ class RunFolder:
                         "Put the file itself there."
                     )
 
-    def read_record(self) -> RunManifest:
-        if self.has(READY, RECORD) or (self.has(NEW, RECORD) and not self.has(RECORD)):
+    def read_manifest(self) -> RunManifest:
+        if self.has(READY, MANIFEST) or (self.has(NEW, MANIFEST) and not self.has(MANIFEST)):
             raise InputError(f"{self.path} was stopped while being saved. Go on with `seqlabel resume`.")
-        if not self.has(RECORD):
+        if not self.has(MANIFEST):
             raise InputError(
-                f"{self.path} is not a run: it has no {RECORD}. Give the --out of a training that has begun."
+                f"{self.path} is not a run: it has no {MANIFEST}. "
+                "Give the --out of a training that has begun."
             )
         self.check_contained()
-        version = read_json(self.path / RECORD, _Version).format
+        version = read_json(self.path / MANIFEST, _Version).format
         if not 1 <= version <= FORMAT:
             raise InputError(
-                f"{self.path / RECORD} has run format {version}, and this seqlabel reads formats 1 to "
+                f"{self.path / MANIFEST} has run format {version}, and this seqlabel reads formats 1 to "
                 f"{FORMAT}. Upgrade seqlabel."
             )
-        record = read_json(self.path / RECORD, RunManifest)
+        manifest = read_json(self.path / MANIFEST, RunManifest)
         try:
-            record.resolved()
+            manifest.resolved()
         except InputError as error:
-            raise InputError(f"{self.path / RECORD} can't be used. {error}") from error
-        return record
+            raise InputError(f"{self.path / MANIFEST} can't be used. {error}") from error
+        return manifest
 
-    def write_record(self, record: RunManifest) -> None:
-        """Write run.json, without the absolute paths that `record` may hold."""
-        paths = {part: source for part, source in record.sources.items() if Path(source).is_absolute()}
+    def write_manifest(self, manifest: RunManifest) -> None:
+        """Write run.json, without the absolute paths that `manifest` may hold."""
+        paths = {part: source for part, source in manifest.sources.items() if Path(source).is_absolute()}
         stored = msgspec.structs.replace(
-            record,
+            manifest,
             format=FORMAT,
-            settings=shareable_settings(record.settings),
-            sources={part: without_folders(source) for part, source in record.sources.items()},
-            source_digests=record.source_digests
+            settings=shareable_settings(manifest.settings),
+            sources={part: without_folders(source) for part, source in manifest.sources.items()},
+            source_digests=manifest.source_digests
             | {part: remember_path(path) for part, path in paths.items()},
         )
-        write_json(self.path / RECORD, stored)
+        write_json(self.path / MANIFEST, stored)
 
     def read_results(self) -> dict[str, Any] | None:
         """None until the run has finished."""

@@ -11,7 +11,7 @@ import msgspec
 
 from seqlabel.errors import InputError
 from seqlabel.runs.files import read_json, remove, writing
-from seqlabel.runs.folder import LOCK, MODELS, NEW, READY, RECORD, TENSORBOARD, RunFolder
+from seqlabel.runs.folder import LOCK, MANIFEST, MODELS, NEW, READY, TENSORBOARD, RunFolder
 
 
 class _AnyRecord(msgspec.Struct):
@@ -32,7 +32,7 @@ def claimed(run: RunFolder, overwrite: bool) -> Iterator[None]:
             yield
         finally:
             with contextlib.suppress(OSError):
-                if not run.has(NEW, RECORD):
+                if not run.has(NEW, MANIFEST):
                     remove(run.path / NEW)
                 if is_new and {entry.name for entry in run.path.iterdir()} <= {LOCK}:
                     remove(run.path)
@@ -41,8 +41,8 @@ def claimed(run: RunFolder, overwrite: bool) -> Iterator[None]:
 @contextlib.contextmanager
 def reopened(run: RunFolder) -> Iterator[None]:
     """Hold the folder to go on with its run. A finished run needs no lock, and so may be read-only."""
-    if not (run.has(NEW, RECORD) or run.has(READY)):
-        run.read_record()
+    if not (run.has(NEW, MANIFEST) or run.has(READY)):
+        run.read_manifest()
         if run.read_results() is not None:
             yield
             return
@@ -52,11 +52,11 @@ def reopened(run: RunFolder) -> Iterator[None]:
 
 def current(run: RunFolder) -> RunFolder:
     """Where the folder's latest training is."""
-    return RunFolder(run.path / NEW) if run.has(NEW, RECORD) else run
+    return RunFolder(run.path / NEW) if run.has(NEW, MANIFEST) else run
 
 
 def new_run(run: RunFolder) -> RunFolder:
-    """An empty place for a new run. It counts as begun once it has a record."""
+    """An empty place for a new run. It counts as begun once it has a manifest."""
     new = RunFolder(run.path / NEW)
     discard(new)
     with writing(new.path):
@@ -80,11 +80,11 @@ def discard(run: RunFolder) -> None:
 
 
 def _move_in(run: RunFolder) -> None:
-    """Each record moves last, so the two of them show how far an earlier try came."""
+    """Each manifest moves last, so the two of them show how far an earlier try came."""
     ready = RunFolder(run.path / READY)
     with writing(run.path):
-        if ready.has(RECORD):
-            for entry in run.own_entries() if run.has(RECORD) else []:
+        if ready.has(MANIFEST):
+            for entry in run.own_entries() if run.has(MANIFEST) else []:
                 remove(entry)
             _remove_empty_folders(run)
             for entry in ready.own_entries():
@@ -101,15 +101,15 @@ def _remove_empty_folders(run: RunFolder) -> None:
 
 
 def _check_free(run: RunFolder, overwrite: bool) -> None:
-    if run.has(RECORD) or run.has(NEW, RECORD) or run.has(READY, RECORD):
+    if run.has(MANIFEST) or run.has(NEW, MANIFEST) or run.has(READY, MANIFEST):
         if not overwrite:
             raise InputError(
                 f"{run.path} already holds a run. Choose another --out, go on with "
                 "`seqlabel resume`, or replace it with --overwrite."
             )
         run.check_contained()
-        if run.has(RECORD):
-            read_json(run.path / RECORD, _AnyRecord, "It may not be seqlabel's, so choose another --out.")
+        if run.has(MANIFEST):
+            read_json(run.path / MANIFEST, _AnyRecord, "It may not be seqlabel's, so choose another --out.")
     elif run.path.is_file() or any(run.path.glob("[!.]*")):
         raise InputError(f"{run.path} is neither empty nor a run. Choose a new folder for --out.")
 

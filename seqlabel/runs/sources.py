@@ -31,28 +31,31 @@ def remember_path(path: str) -> str:
     return digest
 
 
-def is_training_source(record: RunManifest, source: str) -> bool:
+def is_training_source(manifest: RunManifest, source: str) -> bool:
     path = absolute(source)
-    return path == record.sources.get("train") or _digest(path) == record.source_digests.get("train")
+    return path == manifest.sources.get("train") or _digest(path) == manifest.source_digests.get("train")
 
 
 def sources_to_resume(
-    run: str | Path, record: RunManifest, named: Mapping[str, str | Path | None]
+    run: str | Path, manifest: RunManifest, named: Mapping[str, str | Path | None]
 ) -> dict[str, str]:
     """The sources that the caller `named`, and for the other parts the run's own."""
     given = {part: str(source) for part, source in named.items() if source is not None}
-    if "train" not in record.sources | given:
+    if "train" not in manifest.sources | given:
         raise InputError(f"{run} was fitted on data in memory. Call seqlabel.resume(run, texts, labels).")
-    return {part: _find(run, record, part) for part in record.sources if part not in given} | given
+    return {part: _find(run, manifest, part) for part in manifest.sources if part not in given} | given
 
 
-def _find(run: str | Path, record: RunManifest, part: str) -> str:
+def _find(run: str | Path, manifest: RunManifest, part: str) -> str:
     """Where the source was or else, for a user without the note, in the working folder or above the run."""
-    name = record.sources[part]
+    name = manifest.sources[part]
     places: list[str | None] = [name]  # a named set, or the absolute path that format 1 holds
-    if part in record.source_digests and name == Path(name).name != "..":
+    if part in manifest.source_digests and name == Path(name).name != "..":
         nearby = [Path.cwd(), *Path(run).expanduser().resolve().parents]
-        places += [_remembered_path(record.source_digests[part]), *(str(folder / name) for folder in nearby)]
+        places += [
+            _remembered_path(manifest.source_digests[part]),
+            *(str(folder / name) for folder in nearby),
+        ]
     for place in places:
         if place and _is_at_hand(place):
             return place

@@ -1,5 +1,6 @@
 """Data parallelism: every device holds the weights and a slice of each batch, and XLA sums the gradients."""
 
+import copy
 import json
 import zlib
 from typing import Any
@@ -29,8 +30,25 @@ class Devices:
         # A recurrent step is bound by its latency, which more accelerators only add to, unless it is large.
         is_one_enough = available[0].platform != "cpu" and jax.process_count() == 1
         self.all = available[: settings.devices or (1 if is_one_enough else None)]
+        self.allowed = available[: settings.devices]
         self.is_writer, self.is_cluster = jax.process_index() == 0, jax.process_count() > 1
-        self.mesh = Mesh(np.array(self.all), ("batch",))
+
+    @property
+    def mesh(self) -> Mesh:
+        return Mesh(np.array(self.all), ("batch",))
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.all[0].platform == "cpu"
+
+    def for_separate_trainings(self) -> list["Devices"]:
+        """Each accelerator alone. A CPU's cores stay together."""
+        if self.is_cpu:
+            return [self]
+        each = [copy.copy(self) for _ in self.allowed]
+        for one, device in zip(each, self.allowed, strict=True):
+            one.all = [device]
+        return each
 
     def __str__(self) -> str:
         hosts = f" in {jax.process_count()} processes" if self.is_cluster else ""
@@ -88,8 +106,10 @@ class Devices:
 
 
 def local(tree: PyTree) -> PyTree:
-    """This process's first copy of replicated arrays, on JAX's own first device."""
-    return jax.device_put(jax.tree.map(lambda array: array.addressable_data(0), tree), jax.local_devices()[0])
+    """This process's first copy of replicated arrays, on JAX's default device."""
+    device = jax.default_device.value or jax.local_devices()[0]
+    device = jax.local_devices(backend=device)[0] if isinstance(device, str) else device
+    return jax.device_put(jax.tree.map(lambda array: array.addressable_data(0), tree), device)
 
 
 def _place(array: Any, sharding: jax.sharding.Sharding) -> jax.Array:

@@ -112,8 +112,8 @@ def train_network(
     with signals.deferred(), Display(settings, int(texts.lengths.sum()), tensorboard) as display:
         best, history = train_epochs(trainer.step, state, loader, validate, settings, checkpointer, display)
     model.weights = local(best)
-    model.tuning.history, model.tuning.best_epoch = history, best_epoch(history, settings)
-    model.tuning.lengths = length_histogram(texts.full_lengths)
+    model.calibration.history, model.calibration.best_epoch = history, best_epoch(history, settings)
+    model.calibration.lengths = length_histogram(texts.full_lengths)
     return checkpointer.restored_seconds
 
 
@@ -125,7 +125,7 @@ def finish_model(spec: TrainingSpec, model: FoldModel, fold: Fold) -> None:
         model.linear = LinearModel.fit(fold.train.chunks, spec.targets(fold.train), spec.objective)
     if settings.blend or settings.calibrate or spec.objective.default_thresholds():
         outputs, targets = model.outputs(fold.validation), spec.targets(fold.validation)
-        calibrate(model.tuning, spec.objective, outputs, targets, settings.calibrate)
+        calibrate(model.calibration, spec.objective, outputs, targets, settings.calibrate)
 
 
 def check_defined(objective: Objective, metric: str, targets: Targets, part: str, flag: str) -> None:

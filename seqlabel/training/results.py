@@ -45,42 +45,42 @@ def predict_parts(model: Classifier, parts: Splits, folds: list[Fold]) -> Predic
 
 
 def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
-    record, settings = model.record, model.settings
+    manifest, settings = model.manifest, model.settings
     found: dict[str, Any] = {}
     members: dict[str, dict[str, Any]] = {}
     for part, (corpus, by_member, _) in predicted.items():
-        targets, groups = targets_of(corpus, record), groups_of(corpus, settings.reading.group_column)
+        targets, groups = targets_of(corpus, manifest), groups_of(corpus, settings.reading.group_column)
         *_, (answer, thresholds) = by_member.values()
         found[part] = report.findings(
             targets,
             answer,
-            record.classes,
+            manifest.classes,
             thresholds=thresholds,
             groups=groups,
             source_rows=corpus.source_rows,
         )
-        if is_task(record.sources.get("train")):
-            lengths = model.members[0].tokenizer.encode(corpus.chunks()).full_lengths
+        if is_task(manifest.sources.get("train")):
+            lengths = model.fold_models[0].tokenizer.encode(corpus.chunks()).full_lengths
             found[part]["by_length"] = accuracy_by_length(targets, answer, lengths)
         if settings.training.blend:
             for name, own in by_member.items():
                 scores = model.objective.score(
-                    targets, own.probabilities, record.classes, thresholds=own.thresholds
+                    targets, own.probabilities, manifest.classes, thresholds=own.thresholds
                 )
                 members.setdefault(name, {})[part] = scores | {"confusion": None}
-    tunings = [member.tuning for member in model.members]
+    calibrations = [fold.calibration for fold in model.fold_models]
     return {
-        "title": record.sources.get("train", "seqlabel").rstrip("/").rpartition("/")[2],
-        "classes": list(record.classes),
+        "title": manifest.sources.get("train", "seqlabel").rstrip("/").rpartition("/")[2],
+        "classes": list(manifest.classes),
         "parts": found,
         "members": members,
-        "histories": [tuning.history for tuning in tunings],
-        "best_epochs": [tuning.best_epoch for tuning in tunings],
-        "lengths": tunings[0].lengths,
+        "histories": [calibration.history for calibration in calibrations],
+        "best_epochs": [calibration.best_epoch for calibration in calibrations],
+        "lengths": calibrations[0].lengths,
         "max_length": settings.text.max_length,
-        "layers": _layers(model.members[0].spec),
-        "settings": shareable_settings(record.settings),
-        "environment": record.environment,
+        "layers": _layers(model.fold_models[0].spec),
+        "settings": shareable_settings(manifest.settings),
+        "environment": manifest.environment,
         "held_out": [packed_digests(rows) for part in predicted.values() for rows in part.held_out],
     }
 
@@ -93,7 +93,7 @@ def out_of_fold_csv(model: Classifier, predicted: Predicted) -> bytes:
     ids = own.hstack([column for column in corpus.columns if column.name not in own.columns])
     *_, (answer, thresholds) = by_member.values()
     stream = io.BytesIO()
-    write_predictions(stream, [(answer, ids)], model.record.classes, format="csv", thresholds=thresholds)
+    write_predictions(stream, [(answer, ids)], model.manifest.classes, format="csv", thresholds=thresholds)
     return stream.getvalue()
 
 

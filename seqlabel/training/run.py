@@ -9,7 +9,7 @@ import msgspec
 
 from seqlabel.inference.classifier import Classifier
 from seqlabel.inference.fold_model import FoldModel
-from seqlabel.runs.folder import INITIAL, TUNING, RunFolder
+from seqlabel.runs.folder import CALIBRATION, INITIAL, RunFolder
 from seqlabel.runs.manifest import RunManifest
 from seqlabel.text.encoded import Encoded
 from seqlabel.text.tokenizer import fit_tokenizer
@@ -73,10 +73,10 @@ def _fold_model(
     if (count := spec.settings.training.folds) > 1:
         log.info(f"Fold {number} of {count}")
     folder, tensorboard = (writer.work.model(number), writer.tensorboard(number)) if writer else (None, None)
-    if writer and folder and (folder / TUNING).exists():
+    if writer and folder and (folder / CALIBRATION).exists():
         model = FoldModel.load(folder, spec.settings.model, spec.cell, spec.objective)
         writer.tidy(number)
-        return model, seconds_of(model.tuning.history)
+        return model, seconds_of(model.calibration.history)
     if ready:
         model, texts = ready.pop()
     elif folder:

@@ -11,7 +11,7 @@ from seqlabel.inference.classifier import Classifier
 from seqlabel.inference.fold_model import FoldModel
 from seqlabel.runs import locking
 from seqlabel.runs.files import remove, write_bytes, writing
-from seqlabel.runs.folder import INITIAL, MODELS, OUT_OF_FOLD, RECORD, TENSORBOARD, WEIGHTS, RunFolder
+from seqlabel.runs.folder import INITIAL, MANIFEST, MODELS, OUT_OF_FOLD, TENSORBOARD, WEIGHTS, RunFolder
 from seqlabel.runs.manifest import RunManifest
 from seqlabel.training.devices import Devices
 
@@ -42,12 +42,12 @@ class RunWriter:
             for number, model in enumerate(models, 1):
                 model.save_text(new.model(number))
                 model.save_initial(new.model(number))
-            new.write_record(self.manifest)
-            if not self.run.has(RECORD):
+            new.write_manifest(self.manifest)
+            if not self.run.has(MANIFEST):
                 locking.promote(self.run)
         self.devices.barrier()
         self.work = locking.current(self.run)
-        if self.devices.all_max([not self.work.has(RECORD)])[0]:
+        if self.devices.all_max([not self.work.has(MANIFEST)])[0]:
             self._discard()
             raise InputError(
                 f"Not every process can see {self.run.path}. Give an --out that all hosts share."

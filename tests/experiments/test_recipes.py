@@ -96,7 +96,7 @@ def test_toxicity_gives_a_bias_score_and_a_submission(data, tmp_path):
         RECIPES["toxicity_bilstm"].path, run, verbose=False, convolution=8, **sources, **QUICK
     )
     scores = model.summary["validation"]
-    assert (len(model.members), scores["rows"], len(scores["bias"]["groups"])) == (3, 200, 9)
+    assert (len(model.fold_models), scores["rows"], len(scores["bias"]["groups"])) == (3, 200, 9)
     assert scores["bias"]["score"] > 0.9
 
     flags = ["--submission", "prediction=probability", "--out", str(submission)]

@@ -30,7 +30,7 @@ def test_one_command_trains_skips_what_is_done_and_exports_the_same_split(data, 
 
     # The run's own weights, applied by hand to the exported rows, must give the run's own losses.
     model = seqlabel.load(tmp_path / f"{name}-0")
-    weights = {key: np.asarray(value) for key, value in model.members[0].weights.items()}
+    weights = {key: np.asarray(value) for key, value in model.fold_models[0].weights.items()}
     arrays = np.load(export_folds(name, data, tmp_path)[0])
     for part in "validation", "test":
         texts = texts_of(arrays[f"{part}_ids"], arrays[f"{part}_offsets"])

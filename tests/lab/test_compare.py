@@ -1,5 +1,7 @@
 import csv
 import json
+import sys
+import threading
 
 import filelock
 import jax
@@ -16,6 +18,9 @@ from seqlabel.errors import InputError
 from seqlabel.lab.cells import digest, matching_width
 from seqlabel.lab.trials import TrialRunner
 from seqlabel.model_spec import ModelSpec
+from seqlabel.training.devices import Devices
+from tests.runs import helpers
+from tests.runs.processes import PATIENCE, Command
 
 CELL = """
 import jax.numpy as jnp
@@ -236,3 +241,29 @@ def test_a_grid_over_an_option_runs_only_the_cells_that_have_it(reviews, options
 def test_a_mistaken_grid_over_options_is_refused(cell, grid, message, reviews, options):
     with pytest.raises(InputError, match=message):
         seqlabel.compare(reviews(), cells=[cell], grid=grid, **options)
+
+
+def as_two_accelerators():
+    """Two CPU devices stand in, and each run waits until another has begun."""
+    jax.config.update("jax_num_cpu_devices", 2)
+    Devices.is_cpu, both, train = False, threading.Barrier(2), seqlabel.lab.trials.train_network
+
+    def beside_another(spec, model, *rest):
+        both.wait(PATIENCE)
+        train(spec, model, *rest)
+        (device,) = {device for one in model.weights.values() for device in one.devices()}
+        sys.stderr.write(f"Ran on {device.id}\n")
+
+    seqlabel.lab.trials.train_network = beside_another
+
+
+def test_several_accelerators_run_trials_side_by_side_with_the_same_results(tmp_path, capsys):
+    arguments = ["compare", helpers.data(), "--cells", "elman", "--seeds", 2, "--metric", "loss", "--json"]
+    arguments += ["--preset", "plain", "--hidden", 4, "--embedding", 4, "--epochs", 1, "--scan", "plain"]
+    two = Command([*arguments, "--out", tmp_path / "two"], (as_two_accelerators,)).wait()
+    assert "Ran on 0" in two.err and "Ran on 1" in two.err, two.err
+    assert run([*map(str, arguments), "--out", str(tmp_path / "one")]) == 0
+    found, expected = (
+        json.loads(out)["cells"]["elman"]["scores"] for out in (two.out, capsys.readouterr().out)
+    )
+    assert found == pytest.approx(expected, abs=1e-6)

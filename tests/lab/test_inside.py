@@ -33,7 +33,7 @@ def test_the_last_states_are_what_the_classifier_pools(model):
 
 @pytest.mark.parametrize("backward", [False, True])
 def test_gradient_norms_follow_the_chain_rule(model, backward):
-    recurrent = np.float64(model.members[0].weights[f"encoder.layers.0.cells.{int(backward)}.U"])
+    recurrent = np.float64(model.fold_models[0].weights[f"encoder.layers.0.cells.{int(backward)}.U"])
     direction, by_text = np.random.default_rng(0).standard_normal(8, np.float32), []
     for states in seqlabel.token_states(model, TEXTS, backward=backward):
         gradient, norms = direction / np.linalg.norm(direction), np.full(7, np.nan)

@@ -98,9 +98,11 @@ def test_recomputation_over_several_chunks_equals_the_plain_scan():
 def test_the_plain_scan_has_forward_mode_and_second_derivatives():
     spec, weights = build(scan="plain", cell="elman")
     name, tokens = "encoder.layers.0.cells.0.b", tokens_of([[3, 4, 5]], time=3)
-    slope = jax.jit(jax.grad(lambda b: spec.assemble(weights | {name: b})(*tokens).sum()))
-    curvature = jax.jit(jax.jacfwd(slope))(weights[name])
-    differences = [(slope(weights[name] + h) - slope(weights[name] - h)) / 0.02 for h in 0.01 * np.eye(4)]
+    gradient_of = jax.jit(jax.grad(lambda b: spec.assemble(weights | {name: b})(*tokens).sum()))
+    curvature = jax.jit(jax.jacfwd(gradient_of))(weights[name])
+    differences = [
+        (gradient_of(weights[name] + h) - slope(weights[name] - h)) / 0.02 for h in 0.01 * np.eye(4)
+    ]
     np.testing.assert_allclose(curvature, differences, atol=2e-3)
 
 

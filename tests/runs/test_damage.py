@@ -92,6 +92,6 @@ def test_what_a_model_starts_from(name, tmp_path):
 def test_an_unfinished_run_predicts_with_its_best_epoch_so_far(caplog):
     model = seqlabel.load(unfinished())
     assert "has not finished" in caplog.text
-    np.testing.assert_equal(dict(model.members[0].weights), helpers.weights(unfinished()))
+    np.testing.assert_equal(dict(model.fold_models[0].weights), helpers.weights(unfinished()))
     with pytest.raises(InputError, match="seqlabel resume"):
         model.report()

@@ -108,7 +108,7 @@ def test_resuming_reads_only_data_that_is_on_this_machine(source, tmp_path, monk
     edit(run / "run.json", lambda record: record.update(named))
     with pytest.raises(InputError, match="Name it with --data"):
         resume(run)
-    record = RunFolder(run).read_record()
+    record = RunFolder(run).read_manifest()
     record.sources["train"] = "tfds:here@train"
     assert sources_to_resume(run, record, {}) == record.sources
 

@@ -153,7 +153,7 @@ def test_two_processes_stop_together_and_resume_under_slurm(tmp_path):
     assert (first.status, second.status) == (0, 0), (first.err, second.err)
     assert json.loads(first.out)["best_epoch"] == seqlabel.load(helpers.finished()).summary["best_epoch"]
     assert second.out == ""
-    assert seqlabel.load(tmp_path).record.environment["devices"] == "2 × cpu in 2 processes"
+    assert seqlabel.load(tmp_path).manifest.environment["devices"] == "2 × cpu in 2 processes"
     assert_like_one_device(tmp_path)
 
 
@@ -199,7 +199,7 @@ def test_several_processes_need_a_named_folder(capsys, monkeypatch):
 def test_the_precision_of_products_is_recorded():
     with jax.default_matmul_precision("highest"):
         assert Devices(ClusterSettings()).describe()["float32_products"] == "highest"
-    assert seqlabel.load(helpers.finished()).record.environment["float32_products"] == "float32"
+    assert seqlabel.load(helpers.finished()).manifest.environment["float32_products"] == "float32"
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def test_the_vocabulary_comes_from_the_training_rows_alone(reviews, tiny):
     model = seqlabel.fit(
         [f"{text} only{row}" for row, text in enumerate(texts)], labels, **tiny | {"epochs": 1}
     )
-    kept = [word for word in model.members[0].tokenizer.vocabulary if word.startswith("only")]
+    kept = [word for word in model.fold_models[0].tokenizer.vocabulary if word.startswith("only")]
     assert len(kept) == len(texts) - model.summary["validation"]["rows"] == 96
 
 
@@ -119,7 +119,7 @@ def test_a_frozen_table_stays_identical_and_keeps_words_that_training_lacks(revi
     settings = {name: value for name, value in tiny.items() if name != "embedding"}
     frozen = {"vectors": tmp_path / "v.txt", "freeze_vectors": True}
     model = seqlabel.fit(*reviews(), out=tmp_path / "run", **frozen, **settings)
-    member = model.members[0]
+    member = model.fold_models[0]
     rows = member.tokenizer.encode(seqlabel.Corpus.of([" ".join(vectors)]).chunks()).ids
     assert (np.asarray(member.weights["embedding.table"])[rows] == list(vectors.values())).all()
     assert model.parameters == 4 * 8 * (6 + 8 + 1) + 8 + 1
@@ -143,7 +143,9 @@ def test_folds_predict_each_row_unseen_and_new_texts_by_their_mean(reviews, tiny
     texts = [f"{text} only{row}" for row, text in enumerate(texts)]
     seqlabel.fit(texts, labels, folds=3, out=tmp_path, **tiny)
     model = seqlabel.load(tmp_path)
-    alone = [seqlabel.Classifier(model.record, [member]).predict_proba(texts) for member in model.members]
+    alone = [
+        seqlabel.Classifier(model.manifest, [member]).predict_proba(texts) for member in model.fold_models
+    ]
     np.testing.assert_allclose(model.predict_proba(texts), np.mean(alone, axis=0))
 
     with (tmp_path / "out_of_fold.csv").open() as file:
@@ -151,7 +153,7 @@ def test_folds_predict_each_row_unseen_and_new_texts_by_their_mean(reviews, tiny
     assert [row["true_label"] for row in rows] == labels
     for number, row in enumerate(rows):
         fold = np.argmin([abs(probabilities[number, 1] - float(row["good"])) for probabilities in alone])
-        assert f"only{number}" not in model.members[fold].tokenizer.vocabulary
+        assert f"only{number}" not in model.fold_models[fold].tokenizer.vocabulary
     right = np.mean([row["label"] == row["true_label"] for row in rows])
     assert model.summary["validation"]["accuracy"] == right > 0.8
 
@@ -161,7 +163,7 @@ def test_out_of_fold_labels_are_cut_at_the_thresholds_of_their_own_fold(reviews,
     random = np.random.default_rng(0)
     labels = [[label, "odd"] if random.random() < 0.4 else [label] for label in labels]
     model = seqlabel.fit(texts, labels, folds=3, out=tmp_path, **tiny)
-    alone = [seqlabel.Classifier(model.record, [member]) for member in model.members]
+    alone = [seqlabel.Classifier(model.manifest, [member]) for member in model.fold_models]
     with (tmp_path / "out_of_fold.csv").open() as file:
         rows = list(csv.DictReader(file))
     odd = np.array([float(row["odd"]) for row in rows])

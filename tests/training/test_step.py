@@ -266,7 +266,7 @@ def test_sparse_updates_equal_dense_ones(reviews, tiny):
     texts = [f"{text} rare{row % 40}" for row, text in enumerate(texts)]
     settings = tiny | {"momentum": 0, "beta2": 0.8, "char_ngrams": 300, "epochs": 2, "learning_rate": 0.01}
     sparse, dense = (
-        seqlabel.fit(texts, labels, sparse_updates=flag, **settings).members[0].weights
+        seqlabel.fit(texts, labels, sparse_updates=flag, **settings).fold_models[0].weights
         for flag in (True, False)
     )
     for name in dense:
