@@ -25,6 +25,8 @@ from seqlabel.cells.matrix import MatrixCell, Memory, Read, Terms, write_and_rea
 from seqlabel.engines.base import Direction, Job, Projected, Result, in_turn
 from seqlabel.nn.arrays import Mask, Outputs
 
+Chunks = Float[Array, "chunks batch heads position _"]
+
 # A decay for each key is split into exp(+x) on the keys and exp(-x) on the queries. Past this x, it is not.
 LARGEST_EXPONENT = 40.0
 ERASED = -200.0  # a log decay whose exp is 0 in float32
@@ -33,8 +35,9 @@ ERASED = -200.0  # a log decay whose exp is 0 in float32
 @dataclasses.dataclass
 class Chunked:
     platforms: tuple[str, ...]
-    chunk: int
+    chunk: int  # positions
     span: int
+    fewest_keys: int = 0  # a smaller head is faster step by step
 
     name = "parallel"
     takes_projected = True
@@ -51,6 +54,7 @@ class Chunked:
         spans = -(-time // self.span)
         chunk = min(self.chunk, time)
         span = -(-time // (spans * chunk)) * chunk
+        has_large_heads = direction.state[-1].shape[-2] >= self.fewest_keys
 
         def in_reading_order(array: Any) -> Array:
             return _reverse_each(jnp.asarray(array), mask) if reverse else array
@@ -63,7 +67,7 @@ class Chunked:
         def advance(state: State, positions: tuple[Array, Mask]) -> tuple[State, Outputs]:
             inputs, real = positions
             xw = x.table[inputs] if isinstance(x, Projected) else cell.project(inputs)
-            return _run_span(cell, state, xw, real, chunk)
+            return _run_span(cell, state, xw, real, chunk if has_large_heads else None)
 
         inputs = in_reading_order(x.ids if isinstance(x, Projected) else x)
         state, outputs = lax.scan(advance, direction.state, (split(inputs), split(mask)))
@@ -77,7 +81,9 @@ def _reverse_each(array: Array, mask: Mask) -> Array:
     return places.get(unique_indices=True, mode="promise_in_bounds")
 
 
-def _run_span(cell: MatrixCell, state: State, xw: Blocks, real: Mask, chunk: int) -> tuple[State, Outputs]:
+def _run_span(
+    cell: MatrixCell, state: State, xw: Blocks, real: Mask, chunk: int | None
+) -> tuple[State, Outputs]:
     h, window, memory = state
     lengths, rows = real.sum(axis=0), jnp.arange(real.shape[1])
     recent = jnp.concatenate([window.swapaxes(0, 1), xw[..., : cell.channels]])
@@ -91,7 +97,7 @@ def _run_span(cell: MatrixCell, state: State, xw: Blocks, real: Mask, chunk: int
     terms = terms._replace(
         k=zero_at_padding(terms.k), log_decay=jax.tree.map(zero_at_padding, terms.log_decay)
     )
-    memory, read = _run_memory(memory, terms, chunk)
+    memory, read = _run_memory(memory, terms, chunk) if chunk else _by_step(memory, terms)
     outputs = cell.emit(read, xw)
     h = jnp.where(lengths[:, None] > 0, outputs[lengths - 1, rows], h)
     return (h, window, memory), outputs
@@ -114,36 +120,30 @@ def _by_step(memory: Memory, terms: Terms) -> tuple[Memory, Read]:
 
 
 def _by_chunk(memory: Memory, terms: Terms, chunk: int) -> tuple[Memory, Read]:
-    def by_head(term: Array) -> Float[Array, "chunks batch heads position _"]:
-        return jnp.moveaxis(
-            term.reshape(-1, chunk, *terms.k.shape[1:3], term.size // terms.k[..., 0].size), 1, 3
-        )
+    def by_head(term: Array) -> Chunks:
+        term = term.reshape(len(term) // chunk, chunk, *term.shape[1:3], -1)
+        return jnp.moveaxis(term, 1, 3)
 
     q, k, v, log_decay, beta = jax.tree.map(by_head, terms)
-    decay = _decay(log_decay, chunk)
-    # How much of the value written at s is read at t: by the query, and by the key under the delta rule.
-    scores = decay.scores(q, k)
-    inverse = None if beta is None else _inverse(jnp.tril(beta * decay.scores(k, k), -1)) * beta.mT
+    decay = _decay(log_decay, k)
+    solver = None  # takes v - Sᵀk to u
+    if beta is not None:
+        solver = _inverse(jnp.tril(beta * decay.scores(k, k), -1)) * beta.mT
 
     def advance(memory: Memory, one: Any) -> tuple[Memory, tuple[Memory, Array]]:
-        k_read, k_written, u, inverse, whole = one
-        if inverse is not None:
-            u = inverse @ (u - k_read @ memory)
-        return whole * memory + k_written.mT @ u, (memory, u)
+        k, u, solver, from_start, to_end = one
+        if solver is not None:
+            u = solver @ (u - (k * from_start) @ memory)
+        return from_start[..., -1:, :].mT * memory + (k * to_end).mT @ u, (memory, u)
 
-    chunks = (
-        k * decay.from_start,
-        k * decay.to_end,
-        v,
-        inverse,
-        decay.from_start[..., -1:, :].mT * jnp.ones((len(k), 1, 1, 1, 1)),
-    )
-    memory, (starts, u) = lax.scan(advance, memory, chunks)
-    read = (q * decay.from_start) @ starts + scores @ u
+    memory, (starts, u) = lax.scan(advance, memory, (k, v, solver, decay.from_start, decay.to_end))
+    read = (q * decay.from_start) @ starts + decay.scores(q, k) @ u
     return memory, jnp.moveaxis(read, 3, 1).reshape(terms.v.shape)
 
 
 class _Decay(NamedTuple):
+    """D_ts is `between` if a head has one decay, and `on_reader` at t times `on_writer` at s if each key has."""
+
     from_start: Array  # of the chunk, to each position
     to_end: Array
     between: Array  # [t, s], 0 where s comes after t
@@ -154,10 +154,12 @@ class _Decay(NamedTuple):
         return (readers * self.on_reader) @ (keys * self.on_writer).mT * self.between
 
 
-def _decay(log_decay: Array | None, chunk: int) -> _Decay:
+def _decay(log_decay: Chunks | None, k: Chunks) -> _Decay:
+    chunk = k.shape[-2]
     causal = jnp.tri(chunk)
     if log_decay is None:
-        return _Decay(jnp.ones((1, 1)), jnp.ones((1, 1)), causal)
+        ones = jnp.ones((len(k), 1, 1, 1, 1))
+        return _Decay(ones, ones, causal)
     log_decay = jnp.maximum(log_decay, ERASED)
     total = jnp.matmul(causal, log_decay, precision="highest")
     if log_decay.shape[-1] > 1:

@@ -107,3 +107,13 @@ def test_the_backward_pass_keeps_no_matrix_for_each_position(name):
     x = jax.ShapeDtypeStruct((1, time, 4), np.float32)
     kept = jax.eval_shape(lambda rnn, x: jax.vjp(lambda rnn: rnn(x)[0], rnn)[1], rnn, x)
     assert sum(one.size for one in jax.tree.leaves(kept)) < time * hidden**2 / 10
+
+
+def test_mlstm_agrees_with_its_steps_when_its_gates_saturate():
+    rnn = seqlabel.RNN("mlstm", 3, 16, rngs=nnx.Rngs(0))
+    random, cell = np.random.default_rng(0), rnn.layers[0].cells[0]
+    cell.W[:, -2:] = 30 * random.normal(size=(3, 2))
+    x = random.normal(size=(2, 40, 3))
+    found = quick_jit(lambda: rnn(x)[0])()
+    rnn.scan = "plain"
+    np.testing.assert_allclose(found, quick_jit(lambda: rnn(x)[0])(), atol=1e-3, equal_nan=False)
