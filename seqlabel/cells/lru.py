@@ -19,7 +19,7 @@ class LRU(LinearCell):
     O_i = Re(S_i C) + X_i D
 
     W holds Re B, Im B and D, each with a bias, and `C` holds Re C above -Im C. λ starts uniform on the
-    ring of radii 0.5 to 0.99, and γ at √(1 - |λ|²).
+    unit disc, and γ at √(1 - |λ|²).
     """
 
     blocks = 3
@@ -30,7 +30,7 @@ class LRU(LinearCell):
         variance = jnp.repeat(jnp.array([0.5, 0.5, 1.0]), hidden) / inputs
         self.W = nnx.Param(normal(rngs.params(), self.W.shape) * jnp.sqrt(variance))
         self.C = nnx.Param(normal(rngs.params(), (2 * hidden, hidden)) / hidden**0.5)
-        squared_radius = uniform(rngs.params(), (hidden,), minval=0.5**2, maxval=0.99**2)
+        squared_radius = uniform(rngs.params(), (hidden,), minval=1e-6, maxval=1 - 1e-6)
         self.nu = nnx.Param(jnp.log(-0.5 * jnp.log(squared_radius)))
         self.theta = nnx.Param(jnp.log(uniform(rngs.params(), (hidden,), minval=1e-4, maxval=2 * jnp.pi)))
         self.log_gamma = nnx.Param(0.5 * jnp.log1p(-squared_radius))

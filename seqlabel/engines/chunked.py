@@ -142,7 +142,7 @@ def _by_chunk(memory: Memory, terms: Terms, chunk: int) -> tuple[Memory, Read]:
 
 
 class _Decay(NamedTuple):
-    """D_ts is `between` if a head has one decay, and `on_reader` at t times `on_writer` at s if each key has."""
+    """D_ts is `between` for one decay a head. For one a key, it is `on_reader` at t × `on_writer` at s."""
 
     from_start: Array  # of the chunk, to each position
     to_end: Array
