@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <mutex>
 #include <ucontext.h>
 #include <vector>
 
@@ -39,6 +40,8 @@ static void run_thread() { body(argument); running--; }
 // With the signature of the driver's function. It fails if a kernel writes past its shared memory.
 extern "C" int cuLaunchKernel(void (*kernel)(void*), int blocks, int directions, int, int count, int, int,
                               int shared_bytes, void*, void** arguments, void*) {
+  static std::mutex one_at_a_time;
+  std::lock_guard<std::mutex> lock(one_at_a_time);
   std::vector<char> stacks(count << 16);
   body = kernel, argument = arguments[0];
   for (blockIdx.y = 0; blockIdx.y < directions; blockIdx.y++)

@@ -1,11 +1,13 @@
 """The accelerators' engines against the plain scan. Without a GPU, the CUDA kernels run in an emulator."""
 
 import ctypes
+import dataclasses
 import functools
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +18,15 @@ from flax import nnx
 from seqlabel.cells.registry import CELLS, find_cell
 from seqlabel.cells.shapes import small_width
 from seqlabel.engines.base import Direction, Job
-from seqlabel.engines.cuda import layout
+from seqlabel.engines.cuda import launch, layout
 from seqlabel.engines.cuda.engine import CudaKernel
+from seqlabel.engines.kernel import ffi, jit
 from seqlabel.engines.plain import Plain
 from seqlabel.engines.sharding import run_sharded
 from seqlabel.engines.unrolled import Unrolled
 from seqlabel.nn.arrays import Lookup
 
+API_RUN_ID_GET = 176
 ON_GPU = jax.default_backend() == "gpu"
 needs_cuda = pytest.mark.skipif(not (ON_GPU or shutil.which("g++")), reason="the emulator needs g++")
 
@@ -39,22 +43,13 @@ def emulated(source):
 
 
 def emulate(loop, arguments, results):
-    library, directions = emulated(loop.source), len(results) // len(loop.results)
-
-    def run(lengths, *arrays):
-        lengths, *arrays = (np.ascontiguousarray(array) for array in (lengths, *arrays))
-        outputs = [np.full(result.shape, np.nan, np.float32) for result in results]
-        ins, outs = (
-            np.reshape([a.ctypes.data for a in side], (directions, -1)) for side in (arrays, outputs)
-        )
-        time, batch, _ = arrays[0].shape
-        packed = np.array([time, batch, lengths.ctypes.data, *np.hstack([ins, outs]).flat], np.int64)
-        pointer = ctypes.byref(ctypes.c_void_p(packed.ctypes.data))
-        sizes = -(-batch // loop.rows), directions, 1, layout.THREADS, 1, 1, loop.shared_bytes
-        assert library.cuLaunchKernel(library.kernel, *sizes, None, pointer, None) == 0
-        return outputs
-
-    return jax.pure_callback(run, list(results), *arguments)
+    """Through the real handler. A CPU has no stream, so it asks XLA for the run instead."""
+    library = emulated(loop.source)
+    names = "kernel", "cuLaunchKernel"
+    imports = {name: ctypes.cast(getattr(library, name), ctypes.c_void_p).value for name in names}
+    with mock.patch.object(launch, "API_STREAM_GET", API_RUN_ID_GET):
+        handler = launch.handler_source(loop, len(results) // len(loop.results))
+    return jax.ffi.ffi_call(ffi.register(handler, jit.host(), "cpu", imports), results)(*arguments)
 
 
 KERNEL = CudaKernel(None if ON_GPU else emulate)
@@ -134,6 +129,16 @@ def test_the_cuda_kernel_equals_the_plain_scan(name):
 def test_the_cuda_kernel_with_several_rows_in_a_block_and_regularizers(name, hidden, directions, monkeypatch):
     monkeypatch.setattr(layout, "BLOCKS", 1)
     assert_equals_plain(KERNEL, name, hidden, [2, 4, 0, 3, 1], 5, regularized=True, directions=directions)
+
+
+@needs_cuda
+@pytest.mark.skipif(ON_GPU, reason="only the emulator can be made to fail safely")
+def test_a_launch_that_fails_is_an_error():
+    def with_too_little_memory(loop, *arrays):
+        return emulate(dataclasses.replace(loop, shared_bytes=0), *arrays)
+
+    with pytest.raises(Exception, match="could not launch"):
+        assert_equals_plain(CudaKernel(with_too_little_memory), "lstm", 40, [5, 0, 1], time=7)
 
 
 @pytest.mark.parametrize(
