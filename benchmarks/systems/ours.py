@@ -72,6 +72,8 @@ class System:
         self.state = self.trainer.start(spec.initial_weights(random_key(0)), seed=0)
 
     def train(self, batches: list[Batch]) -> float:
+        if self.loader is not None:  # it has these texts already
+            return self._epoch(self.loader)
         ids, lengths, labels = map(np.concatenate, zip(*batches, strict=True))
         ragged = ids[np.arange(ids.shape[1]) < lengths[:, None]]
         return self.epoch(ragged, np.cumsum([0, *lengths]), labels)
@@ -83,8 +85,11 @@ class System:
                 texts, self.training.batch_size, len(self.devices.all), self.trainer.is_sparse
             )
             self.loader = BatchLoader(packer, labels, self.training, self.devices)
+        return self._epoch(self.loader)
+
+    def _epoch(self, loader: BatchLoader) -> float:
         progress = Progress(Binary.metric_names)
-        for batch in self.loader.epoch(1):
+        for batch in loader.epoch(1):
             self.state, metrics = self.trainer.step(self.state, batch)
             progress.add(metrics)
         return progress.means()["loss"]

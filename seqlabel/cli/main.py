@@ -166,6 +166,7 @@ def main() -> NoReturn:
     process.cache_compiled_programs()
     process.collect_garbage_rarely()
     process.limit_threads()
+    process.share_gpu_memory()
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

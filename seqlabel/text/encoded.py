@@ -79,8 +79,12 @@ def numbered(ids: np.ndarray) -> tuple[Int[np.ndarray, " distinct"], np.ndarray]
     """The distinct ids in order, and each id's place among them."""
     if ids.size * 16 <= ids.max(initial=0):
         return np.unique(ids, return_inverse=True)
-    seen = np.bincount(ids.ravel()) > 0  # for many ids, counting is quicker than sorting
-    return np.flatnonzero(seen), (seen.cumsum(dtype=np.int32) - 1)[ids]
+    ids = ids.astype(np.intp, copy=False)  # or NumPy would convert them for each use as an index
+    seen = np.zeros(ids.max(initial=0) + 1, bool)  # for many ids, marking is quicker than sorting
+    seen[ids] = True
+    distinct, places = np.flatnonzero(seen), np.empty(len(seen), np.int32)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places.take(ids)
 
 
 def join(parts: Iterable[Ragged], dtype: type[np.integer]) -> Encoded:
