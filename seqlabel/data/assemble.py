@@ -13,6 +13,7 @@ from seqlabel.data.columns import Columns, choose
 from seqlabel.data.corpus import Corpus
 from seqlabel.data.filters import duplicate_keys, passes, refuse_rejected
 from seqlabel.data.labels import Labeller, class_name, flat
+from seqlabel.data.names import TOTALS, key
 from seqlabel.data.spool import Spool
 from seqlabel.data.table import PLACE, ROW, NoLabelColumnError, Table
 from seqlabel.errors import InputError
@@ -70,6 +71,8 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
         raise InputError(f"Every text in {name} is empty. Check --text-column.")
     labeller.finish(name)
     corpus = replace(Corpus.concat(pieces), headings=headings)
+    if key(last := corpus.take([rows - 1]).texts[0]).strip(":") in TOTALS and not settings.literal_labels:
+        raise InputError(f"{name} ends in a row {last!r}. Remove it, or give --literal-labels if it is data.")
     if settings.drop_duplicates:
         corpus = corpus.take(keys.is_first_distinct().arg_true().to_numpy())
         reasons["--drop-duplicates"] = rows - len(corpus)

@@ -15,6 +15,7 @@ LABEL_NAMES = {
     *("label", "labels", "class", "classes", "category", "categories", "sentiment", "target", "intent"),
     *("topic", "tag", "tags", "polarity", "emotion", "rating", "score", "stars", "starrating", "y"),
 }
+TOTALS = {"total", "totals", "grandtotal", "sum"}  # head a sheet's last row
 
 
 def key(name: str) -> str:

@@ -1,5 +1,8 @@
 """A later file is read with what fits it of the training's settings."""
 
+from pathlib import Path
+
+import msgspec
 import pytest
 
 from seqlabel.config.inherited import like_training
@@ -7,6 +10,7 @@ from seqlabel.config.reading import ReadingSettings
 from seqlabel.data import sources
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
+from seqlabel.runs.manifest import RunManifest
 
 TRAINED = {"text_column": ("post",), "label_column": ("verdict",)}
 
@@ -74,3 +78,15 @@ def test_a_flag_replaces_only_what_it_contradicts(read):
     assert read(rows, {"label_separator": "+", "similar_labels": "keep"}, threshold=0.5).multi_label
     marks = read("text,x,y\nso good,1,0\n", {"label_column": ["x", "y"]}, label_separator=",")
     assert marks.labels == [["x"]]
+
+
+def test_a_run_that_lacks_the_newer_settings_reads_the_rows_it_began_with(tmp_path):
+    stored = Path(__file__).parents[1] / "runs/stored/format-1/unfinished/run.json"
+    manifest = msgspec.json.decode(stored.read_bytes(), type=RunManifest)
+    manifest.settings |= {"limit": 3, "text_column": [], "label_column": []}
+    (tmp_path / "a.jsonl").write_text("".join(f'{{"text": "so so", "label": ["{y}"]}}\n' for y in "aaabb"))
+    assert sources.read(tmp_path / "a.jsonl", manifest.resolved().reading).labels == [["a"]] * 3
+    for name in "a/1", "a/2", "a/3", "b/1":
+        (path := tmp_path / "folder" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(name)
+    assert sources.read(tmp_path / "folder", manifest.resolved().reading).texts == ["a/1", "b/1", "a/2"]

@@ -162,6 +162,7 @@ ADVISED = {
     "stray.csv": ('text,label\n"late,sad\nwarm,glad\n', "", [MOODS[:2]]),
     "title.csv": ("Made by,Ann\n" + csv(label=MOODS), "", [MOODS]),
     "words.csv": (csv(label=MOODS) + "comment,topic\n", "", [[*MOODS, "topic"]]),
+    "total.csv": (csv(stars=[1, 2, 1, 2]) + "Total,6\n", "", [list("12126")]),
     "unsure.csv": ("we were late,a\nit was warm,b\n", "", [["b"], ["a", "b"]]),
     "text.xlsx": (csv(label=MOODS), "", [MOODS]),
     "cp1252.csv": ("text,label\ncafé,sad\n".encode("cp1252"), "", [["sad"], None]),
