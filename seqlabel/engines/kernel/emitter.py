@@ -107,10 +107,12 @@ class Variable:
 
 
 class Emitter(ir.IRBuilder):
-    """Builds one function, in a module of its own."""
+    """Builds one function, in a new module unless it is given one."""
 
-    def __init__(self, name: str, result: ir.Type, arguments: Sequence[ir.Type]) -> None:
-        function = ir.Function(ir.Module(), ir.FunctionType(result, arguments), name)
+    def __init__(
+        self, name: str, result: ir.Type, arguments: Sequence[ir.Type], module: ir.Module | None = None
+    ) -> None:
+        function = ir.Function(module or ir.Module(), ir.FunctionType(result, arguments), name)
         super().__init__(function.append_basic_block("variables"))
         body = function.append_basic_block("body")
         self.branch(body)

@@ -11,6 +11,7 @@ from seqlabel.cells.base import Cell
 from seqlabel.engines.base import Direction, Job, Projected, Result
 from seqlabel.engines.kernel.program import Program, UnsupportedError, width_of
 from seqlabel.engines.kernel.step import Form, join, projected_form, split, step_program
+from seqlabel.limits import core_count
 from seqlabel.nn.arrays import Mask
 
 if TYPE_CHECKING:
@@ -20,14 +21,14 @@ MAX_KERNELS = 2000  # in a process, since XLA can't unregister one
 
 
 class Kernel:
-    """`target` chooses other instructions than the best that this processor has."""
+    """By default it uses the best instructions of this processor, and its device's share of the cores."""
 
     platforms: tuple[str, ...] = ("cpu",)
     name = "kernel"
     takes_projected = True
 
-    def __init__(self, target: "Target | None" = None) -> None:
-        self.target = target
+    def __init__(self, target: "Target | None" = None, cores: int | None = None) -> None:
+        self.target, self.cores = target, cores
 
     def limitation(self, cell: Cell, job: Job) -> str | None:
         from seqlabel.engines.kernel import jit
@@ -43,16 +44,22 @@ class Kernel:
         return None
 
     def run(self, directions: tuple[Direction, ...], mask: Mask, recompute: bool) -> Result:
-        from seqlabel.engines.kernel import calls, jit
+        from seqlabel.engines.kernel import calls, gradient, jit
 
         programs, operands = zip(*(_prepare(one, *mask.shape) for one in directions), strict=True)
         if len({width_of(program.rows["output"]) for program in programs}) > 1:
             raise ValueError("The cells of both directions must have the same hidden size.")
         kernels = tuple(calls.kernels_for(program, self.target or jit.host()) for program in programs)
-        plan = calls.Plan(kernels, len(mask), recompute)
-        outputs, lasts = calls.run(plan, _longest_first(mask), [calls.Operands(*one) for one in operands])
+        plan = calls.Plan(*mask.shape, len(directions), recompute, self.cores or _cores_of_a_device())
+        texts = _longest_first(mask)
+        outputs, lasts = gradient.run(plan, kernels, texts, [calls.Operands(*one) for one in operands])
         entries = ([entry.shape[1:] for entry in one.state] for one in directions)
         return outputs, tuple(map(split, lasts, entries))
+
+
+def _cores_of_a_device() -> int:
+    mesh = jax.sharding.get_abstract_mesh()
+    return core_count() if mesh.empty else max(1, core_count() // mesh.size)
 
 
 def _longest_first(mask: Mask) -> Int[Array, "2 batch"]:

@@ -32,7 +32,27 @@ class Buffer:
         return Integer(code, code.load(code.field(self.dimensions, 8 * axis), typ=INT64))
 
 
-class Handler(Emitter):
+class FrameReader(Emitter):
+    """Emits a function that reads a call's buffers."""
+
+    frame: ir.Value
+
+    def follow(self, structure: ir.Value, offset: int) -> ir.Value:
+        """The pointer that a C structure holds, `offset` bytes in."""
+        return self.load(self.field(structure, offset), typ=POINTER)
+
+    def argument(self, index: int) -> Buffer:
+        return self._buffer(FRAME_ARGUMENTS, index)
+
+    def result(self, index: int) -> Buffer:
+        return self._buffer(FRAME_RESULTS, index)
+
+    def _buffer(self, side: int, index: int) -> Buffer:
+        buffer = self.follow(self.follow(self.frame, side), 8 * index)
+        return Buffer(Pointer(self, self.follow(buffer, BUFFER_DATA)), self.follow(buffer, BUFFER_DIMENSIONS))
+
+
+class Handler(FrameReader):
     """Emit the body after making one, then `register` it. `traits` are XLA_FFI_Handler_TraitsBits."""
 
     def __init__(self, traits: int = 0) -> None:
@@ -48,20 +68,6 @@ class Handler(Emitter):
                 for offset, value in zip(offsets, (*API_VERSION, traits), strict=True):
                     self.store(INT32(value), self.field(metadata, offset))
                 self.ret(POINTER(None))
-
-    def follow(self, structure: ir.Value, offset: int) -> ir.Value:
-        """The pointer that a C structure holds, `offset` bytes in."""
-        return self.load(self.field(structure, offset), typ=POINTER)
-
-    def argument(self, index: int) -> Buffer:
-        return self._buffer(FRAME_ARGUMENTS, index)
-
-    def result(self, index: int) -> Buffer:
-        return self._buffer(FRAME_RESULTS, index)
-
-    def _buffer(self, side: int, index: int) -> Buffer:
-        buffer = self.follow(self.follow(self.frame, side), 8 * index)
-        return Buffer(Pointer(self, self.follow(buffer, BUFFER_DATA)), self.follow(buffer, BUFFER_DIMENSIONS))
 
     def finish(self) -> str:
         """End the function with success, and return its module as text."""

@@ -22,6 +22,9 @@ class Records:
     def __call__(self, row: Index) -> Pointer:
         return self.start + self.start.code.integer(row) * self.stride
 
+    def after(self, rows: Index) -> "Records":
+        return Records(self(rows), self.stride)
+
 
 Memory = Callable[[Integer], Pointer]  # from a row of the step to its record
 
@@ -33,6 +36,7 @@ class Step:
     rows: Integer
     memories: dict[str, Memory]
     upcoming: dict[str, Memory]  # the next step's records, of the memories that won't be in the cache
+    added: tuple[str, ...] = ()  # the memories in which a store adds to what is there
 
     def emit(self, schedule: Schedule) -> None:
         for stage in schedule.stages:
@@ -84,7 +88,7 @@ class Step:
                 if node.width > 1:
                     values[node] = compute(node, values, start, lanes)
             for node, place in loop.stores:
-                if place.memory == "d_x":  # positions with the same word share a record
+                if place.memory in self.added:
                     (at[place] + start).accumulate(values[node])
                 else:
                     (at[place] + start).store(values[node])

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from seqlabel.engines.kernel import calls, ffi, jit, matmul
+from seqlabel.engines.kernel.buffers import CHUNK
 from seqlabel.engines.kernel.engine import Kernel
-from seqlabel.engines.kernel.loops import CHUNK
 from tests.engines.kernel.cases import (
     assert_close,
     assert_identical,
@@ -105,7 +105,8 @@ def test_a_kernel_stays_within_its_buffers_and_reads_nothing_unwritten(
         return lambda *arrays: jax.pure_callback(call, shapes, *arrays)
 
     monkeypatch.setattr(jax.ffi, "ffi_call", ffi_call)
-    function, sizes = compiled(Kernel(), recompute), {"time": CHUNK + 2, "batch": calls.BLOCK + 3}
+    monkeypatch.setattr(calls, "WORTH_A_THREAD", 1)
+    function, sizes = compiled(Kernel(cores=2), recompute), {"time": CHUNK + 2, "batch": 2 * calls.BLOCK + 3}
     for lengths in [None, [0] * sizes["batch"], [sizes["time"]] * sizes["batch"]]:
         case = random_case(cell, **sizes, **options, lengths=lengths)
         assert_close(function(case), on_plain(case), tolerance=2e-4)
@@ -133,6 +134,19 @@ def test_threads_compile_and_run_one_kernel_at_once_and_get_the_same_bits():
         results = list(pool.map(lambda function, case: jax.device_get(function(case)), functions, cases))
     for i, result in enumerate(results):
         assert_identical(result, functions[0](cases[i % 2]))
+
+
+@pytest.mark.parametrize(("words", "recompute"), [(True, False), (False, True)])
+def test_a_kernels_own_threads_give_the_same_outputs_and_repeatable_gradients(words, recompute, monkeypatch):
+    monkeypatch.setattr(calls, "WORTH_A_THREAD", 1)
+    case = random_case("gru", hidden=23, time=CHUNK + 5, batch=47, words=words, directions=2)
+    function = compiled(Kernel(cores=5), recompute)
+    assert "f32[5,2," in str(function.trace(case).jaxpr)  # each thread's gradients of the state
+    found, expected = function(case), compiled(Kernel(cores=1), recompute)(case)
+    assert_identical(found[0], expected[0])
+    assert_close(found, expected)
+    for _ in range(20):
+        assert_identical(function(case), found)
 
 
 def test_a_rows_results_have_the_same_bits_in_any_batch():
