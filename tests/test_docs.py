@@ -16,6 +16,7 @@ from seqlabel.config.lab import BenchSettings, CompareSettings
 from seqlabel.config.output import OutputSettings
 from seqlabel.config.settings import GROUPS, override, read_recipe
 from seqlabel.config.training import ClusterSettings
+from seqlabel.training.custom import Custom
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -84,8 +85,12 @@ def test_the_python_runs(page, files, tiny, monkeypatch):
     small = {name: value for name, value in tiny.items() if name != "report"}
 
     def small_fit(*data, verbose=False, **settings):
-        override({}, settings)
-        return fit(*data, verbose=verbose, **settings | tiny | {"cell": "lstm"})
+        custom, rest = Custom.take_from(settings)
+        override({}, rest)
+        chosen = settings | tiny | {"cell": "lstm"}
+        if custom.optimizer:
+            del chosen["learning_rate"]
+        return fit(*data, verbose=verbose, **chosen)
 
     def small_compare(source, cells, seeds, grid):
         first_point = {name: values[:1] for name, values in grid.items()}

@@ -52,5 +52,6 @@ class BatchLoader:
     def _batch(self, packed: Packed) -> Batch:
         size, targets = packed.mask.shape[1], self.targets[packed.rows]
         weights = self.weights_of(packed.rows) if self.weights_of else np.ones(targets.shape)
+        weights = np.maximum(weights, np.finfo(np.float32).tiny)  # 0 would mark the row as padding
         targets = pad(targets, size, dtype=np.float32 if targets.dtype.kind == "f" else np.int32)
         return Batch._make([packed.inputs, packed.mask, targets, pad(weights, size, dtype=np.float32)])
