@@ -91,6 +91,7 @@ def outside_embedding(spec: ModelSpec) -> int:
     return sum(math.prod(spec.shapes[name]) for name in counted)
 
 
+@functools.lru_cache(maxsize=64)  # every seed and learning rate asks again
 def matching_width(spec: ModelSpec, parameters: int) -> int:
     """The accepted `hidden` at which the network comes nearest to `parameters` outside its embedding."""
 

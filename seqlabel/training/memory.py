@@ -4,6 +4,7 @@ import math
 
 import jax
 
+from seqlabel.cells.matrix import MatrixCell
 from seqlabel.errors import InputError
 from seqlabel.limits import memory_bytes
 from seqlabel.model_spec import ModelSpec
@@ -35,7 +36,8 @@ def _numbers_per_text(spec: ModelSpec, length: int) -> int:
     model, cell = spec.settings, spec.cell.kind
     if model.network == "bag":
         return length + model.hidden + sum(model.head)
-    saved = 2 if model.recompute else 2 + cell.blocks + len(cell.states)  # hidden-sized arrays at each step
+    recomputes = model.recompute or issubclass(cell, MatrixCell)
+    saved = 2 if recomputes else 2 + cell.blocks + len(cell.states)  # hidden-sized arrays at each step
     per_position = saved * model.hidden * model.directions * model.layers + model.convolution
     return length * per_position + sum(model.head)
 
