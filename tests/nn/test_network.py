@@ -101,7 +101,7 @@ def test_the_plain_scan_has_forward_mode_and_second_derivatives():
     gradient_of = jax.jit(jax.grad(lambda b: spec.assemble(weights | {name: b})(*tokens).sum()))
     curvature = jax.jit(jax.jacfwd(gradient_of))(weights[name])
     differences = [
-        (gradient_of(weights[name] + h) - slope(weights[name] - h)) / 0.02 for h in 0.01 * np.eye(4)
+        (gradient_of(weights[name] + h) - gradient_of(weights[name] - h)) / 0.02 for h in 0.01 * np.eye(4)
     ]
     np.testing.assert_allclose(curvature, differences, atol=2e-3)
 

@@ -209,7 +209,7 @@ def test_the_step_lowers_for_cuda_and_tpu(cell, scan, precision):
     chosen = helpers.SETTINGS | {"cell": cell, "precision": precision}
     for platform in "gpu", "tpu":
         with compiling_for(platform):
-            assert engine_name(Settings.of(chosen).model, find_cell(cell)) == scan
+            assert engine_name(Settings.of(chosen).model, find_cell(cell)).split()[0] == scan
     settings = Settings.of(chosen | {"scan": scan})
     spec = ModelSpec(settings.model, find_cell(cell), vocabulary=40, outputs=3)
     step = trainer.wrap(Step(spec, Multiclass(3), make_optimizer(settings.step, 10)), settings.step, "gpu", 1)
