@@ -11,6 +11,7 @@ from seqlabel.analysis.metrics import decide
 from seqlabel.analysis.mistakes import excerpt, ranked
 from seqlabel.analysis.predictions import csv_text
 from seqlabel.analysis.report import render_template
+from seqlabel.cli.using import refuse_replacing
 from seqlabel.config.inherited import COLUMNS, MEANING, like_training
 from seqlabel.data import sources
 from seqlabel.data.corpus import Corpus
@@ -32,7 +33,8 @@ def mistakes(
     run: str, source: str, out: str, cell: str | None = None, overwrite: bool = False, **flags: Any
 ) -> None:
     path = Path(out).expanduser()
-    _check_target(path, Path(source).expanduser(), overwrite)
+    refuse_replacing(path, run, source)
+    _check_target(path, overwrite)
     model = Classifier.load(run, cell)
     corpus = _read(model, source, flags)
     check_labels(corpus, model.manifest, "The data")
@@ -53,7 +55,7 @@ def mistakes(
     log.info(f"The model contradicts the labels of {len(found):,} of {len(corpus):,} rows. See {out}.")
 
 
-def _check_target(path: Path, source: Path, overwrite: bool) -> None:
+def _check_target(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in (".html", ".csv"):
         raise InputError(
             f"Mistakes are written as a page or a table. End --out in .html or .csv, not {path}."
@@ -62,8 +64,6 @@ def _check_target(path: Path, source: Path, overwrite: bool) -> None:
         return
     if not path.is_file():
         raise InputError(f"--out takes a file, and {path} is a folder, a pipe or a device.")
-    if source.exists() and (path.samefile(source) or source.resolve() in path.resolve().parents):
-        raise InputError(f"{path} is the data that is being read. Choose another --out.")
     if not overwrite:
         raise InputError(f"{path} exists. Choose another --out, or add --overwrite.")
 

@@ -114,7 +114,7 @@ def test_no_file_is_replaced_unasked_and_the_source_never(folder, tmp_path, caps
     before, command = source.read_bytes(), ["mistakes", str(folder / "run"), str(source), "--out"]
     (tmp_path / "m.csv").write_text("mine")
     for out, more, message in [
-        ("new.csv", ["--overwrite"], "is the data"),
+        ("new.csv", ["--overwrite"], "would be lost"),
         ("m.csv", [], "add --overwrite"),
         ("m.xlsx", [], ".html or .csv"),
     ]:
