@@ -50,7 +50,8 @@ def named_row(rows: Sequence[Sequence[str]], settings: ReadingSettings) -> int |
 
 
 def grid_table(name: str, rows: Iterator[Row], settings: ReadingSettings, unit: str = "line") -> Table:
-    head, filled, size = [], [], 0
+    head: list[Row] = []
+    filled, size = [], 0  # the indices of the rows that are not blank, and the characters read
     for row in rows:
         filled += [len(head)] if row[0] else []
         head.append(row)
