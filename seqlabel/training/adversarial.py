@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
-from seqlabel.nn.arrays import materialize
+from seqlabel.model_spec import TABLE, Weights
+from seqlabel.nn.arrays import Tokens, materialize
 from seqlabel.training.step import Batch, Metrics, Step, TrainState
 from seqlabel.training.wrapper import Wrapper
 
@@ -22,6 +23,24 @@ class AdversarialStep(Wrapper):
     size: float
 
     def __call__(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+        tokens = batch.inputs
+        if not (isinstance(tokens, Tokens) and TABLE in state.weights):
+            gradient, metrics = self._gradient(state, batch)
+            return self.step.update(state, gradient), metrics
+
+        def word_vectors(table: Array) -> Array:
+            network = self.step.spec.assemble(state.weights | state.frozen | {TABLE: table})
+            return network.embedding.lookup(tokens).table
+
+        # Both passes read the same words. So their vectors are summed once, and stand in for the table.
+        vectors, pull_back = jax.vjp(word_vectors, state.weights[TABLE])
+        gradient, metrics = self._gradient(
+            state._replace(weights=state.weights | {TABLE: vectors}),
+            batch._replace(inputs=tokens._replace(words=jnp.arange(len(vectors))[:, None])),
+        )
+        return self.step.update(state, gradient | {TABLE: pull_back(gradient[TABLE])[0]}), metrics
+
+    def _gradient(self, state: TrainState, batch: Batch) -> tuple[Weights, Metrics]:
         clean = materialize(self.step.spec.assemble(state.weights | state.frozen).embed(batch.inputs))
         distance = self.size * _norm(clean * batch.mask[..., None])
         gradients_of = jax.grad(self.step.loss, argnums=(0, 3), has_aux=True)
@@ -35,7 +54,7 @@ class AdversarialStep(Wrapper):
         # The first pass has a perturbation of zero. As a loop, the two passes compile the network once.
         zeros = jax.tree.map(jnp.zeros_like, (clean, state.weights))
         (_, gradient), metrics = jax.lax.scan(one_pass, zeros, length=2)
-        return self.step.update(state, gradient), {name: both[0] for name, both in metrics.items()}
+        return gradient, {name: both[0] for name, both in metrics.items()}
 
 
 def _norm(sequences: Float[Array, "time batch inputs"]) -> Float[Array, "batch 1"]:
