@@ -1,16 +1,13 @@
-"""The same recurrence as `scan`, arranged for a CPU's caches. It needs only the cell's `step`.
+"""The same recurrence as `scan`, arranged for a CPU's caches. It runs the cells that no kernel covers.
 
 - Time is cut into chunks. A chunk's `xw` is made just before it is used, and its share of the weights'
   gradients is summed just after, so neither makes a round trip through main memory.
-- `xw` is fetched one turn ahead and carried. Otherwise XLA fuses the fetch into the gates, and the fused
-  loop is not vectorized.
 - The backward pass keeps each step's state and `hw`, and gets the rest from `jax.vjp` of the step.
   With `recompute` it keeps one state for each chunk and runs the chunk again.
 - Chunks after the longest text are skipped, so one compiled shape serves many lengths.
 """
 
 import functools
-import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -25,7 +22,6 @@ from seqlabel.nn.arrays import Mask, Outputs
 from seqlabel.nn.scan import RecurrentMask, masked_step, recurrent_product
 
 CHUNK = 8  # steps; makes the products of a small batch large enough to be efficient
-LARGE_STEP = 40_000  # numbers in one step's `xw`, from which a single step fills the cache
 RECOMPUTED_CHUNK = 32
 
 
@@ -65,11 +61,8 @@ class Tuned:
 
 
 def _scan(mask: Mask, recompute: bool, direction: Direction, reverse: bool) -> tuple[Outputs, State]:
-    cell, x, (time, batch) = direction.cell, direction.x, mask.shape
-    width = jax.eval_shape(direction.xw).shape[-1]
-    # With few texts for so wide a cell, summing the weights' gradients at every step would cost the most.
-    large = batch * width >= LARGE_STEP and 2 * batch >= cell.hidden
-    steps = RECOMPUTED_CHUNK if recompute else 1 if large else CHUNK
+    cell, x, time = direction.cell, direction.x, len(mask)
+    steps = RECOMPUTED_CHUNK if recompute else CHUNK
 
     def split(array: Any) -> Array:
         padded = jnp.pad(array, [(0, -time % steps)] + [(0, 0)] * (array.ndim - 1))
@@ -94,52 +87,37 @@ def _add(a: PyTree, b: PyTree) -> PyTree:
     return jax.tree.map(jnp.add, a, b)
 
 
-def _after(state: State, index: Array) -> Array:
-    """`index`, once `state` is known. A fetch that waits for the step can overwrite its `xw` uncopied."""
-    return index + (sum(abs(entry[(0,) * entry.ndim]) for entry in state if entry.size) < 0)
-
-
 def _forward_chunk(
-    plan: Plan, cell: Cell, state: State, xw: Blocks, update: Array, recurrent_mask: RecurrentMask
+    plan: Plan, cell: Cell, chunks: Chunks, state: State, chunk: Array
 ) -> tuple[State, PyTree]:
-    """The state after one chunk, its outputs, and the state and `hw` that each step started from."""
+    """The state after one chunk, its outputs, and the state, `xw` and `hw` that each step started from."""
 
-    def advance(carry: tuple[State, Blocks], step: Array) -> PyTree:
-        state, xw_now = carry
-        hw = recurrent_product(cell, state[0], recurrent_mask)
-        after = masked_step(cell, state, xw_now, hw, update[step], recurrent_mask)
-        return (after, xw[_after(after, step - 1 if plan.reverse else step + 1)]), (after[0], (state, hw))
+    def advance(state: State, position: tuple[Blocks, Array]) -> PyTree:
+        xw, update = position
+        hw = recurrent_product(cell, state[0], chunks.recurrent_mask)
+        after = masked_step(cell, state, xw, hw, update, chunks.recurrent_mask)
+        return after, (after[0], (state, hw))
 
-    start = state, xw[-1 if plan.reverse else 0]
-    (state, _), results = lax.scan(advance, start, jnp.arange(len(xw)), reverse=plan.reverse)
-    return state, results
+    xw = chunks.xw(cell, chunk)
+    state, (outputs, steps) = lax.scan(advance, state, (xw, chunks.update[chunk]), reverse=plan.reverse)
+    return state, (outputs, (steps, xw))
 
 
 def _forward(plan: Plan, cell: Cell, chunks: Chunks, state: State) -> tuple[tuple[Outputs, State], PyTree]:
     count = chunks.used()
 
-    def place(turn: Any) -> Array:
-        return count - 1 - turn if plan.reverse else jnp.asarray(turn)
-
-    def run_chunk(state: State, xw: Blocks, chunk: Array) -> tuple[State, PyTree]:
-        after, (outputs, steps) = _forward_chunk(
-            plan, cell, state, xw, chunks.update[chunk], chunks.recurrent_mask
-        )
+    def run_chunk(state: State, chunk: Array) -> tuple[State, PyTree]:
+        after, (outputs, (steps, xw)) = _forward_chunk(plan, cell, chunks, state, chunk)
         return after, (outputs, state if plan.recompute else (steps, xw if chunks.ids is None else None))
 
     def advance(turn: Array, carry: PyTree) -> PyTree:
-        state, xw, buffers = carry
-        state, results = run_chunk(state, xw, place(turn))
-        return state, chunks.xw(cell, _after(state, place(turn + 1))), _put(buffers, results, place(turn))
+        chunk = count - 1 - turn if plan.reverse else turn
+        state, results = run_chunk(carry[0], chunk)
+        return state, _put(carry[1], results, chunk)
 
-    first = chunks.xw(cell, place(0))
-    _, shapes = jax.eval_shape(run_chunk, state, first, count)
-    # Any finite filling will do. Were they all zero, XLA would fill one buffer and copy it to the others.
-    fillings = (first.ravel()[i % first.size] for i in itertools.count())
-    buffers = jax.tree.map(
-        lambda one: jnp.full((len(chunks.update), *one.shape), next(fillings), one.dtype), shapes
-    )
-    state, _, (outputs, saved) = lax.fori_loop(0, count, advance, (state, first, buffers))
+    _, shapes = jax.eval_shape(run_chunk, state, count)
+    buffers = jax.tree.map(lambda one: jnp.zeros((len(chunks.update), *one.shape), one.dtype), shapes)
+    state, (outputs, saved) = lax.fori_loop(0, count, advance, (state, buffers))
     return (outputs, state), saved
 
 
@@ -167,8 +145,7 @@ def _backward(plan: Plan, residuals: PyTree, cotangents: PyTree) -> tuple[Cell, 
         chunk = turn if plan.reverse else count - 1 - turn
         update = chunks.update[chunk]
         if plan.recompute:
-            xw = chunks.xw(cell, chunk)
-            _, (_, steps) = _forward_chunk(plan, cell, _get(saved, chunk), xw, update, chunks.recurrent_mask)
+            _, (_, (steps, xw)) = _forward_chunk(plan, cell, chunks, _get(saved, chunk), chunk)
         else:
             steps, xw = _get(saved, chunk)
             xw = chunks.xw(cell, chunk) if xw is None else xw

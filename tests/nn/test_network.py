@@ -76,13 +76,6 @@ def test_the_tuned_scan_equals_the_plain_one_under_every_regularizer(cell):
     assert not np.allclose(tuned[0], logits_and_gradient(*build(scan="tuned", **settings), tokens, 2)[0])
 
 
-def test_the_tuned_scan_of_large_batches_equals_the_plain_one(monkeypatch):
-    monkeypatch.setattr("seqlabel.engines.tuned.LARGE_STEP", 0)
-    tokens, settings = tokens_of([[3, 4, 5, 6], [5]], time=6), {"layers": 2, "bidirectional": True}
-    results = [logits_and_gradient(*build(scan=scan, **settings), tokens) for scan in ("tuned", "plain")]
-    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), *results)
-
-
 def test_recomputation_over_several_chunks_equals_the_plain_scan():
     tokens, settings = (
         tokens_of([[3, 4, 5, 6, 7] * 14, [5] * 33], time=100),
