@@ -26,6 +26,7 @@ ROOT = Path(__file__).parent.parent
 SYSTEMS: dict[str, tuple[str, Record]] = {
     "ours": ("ours", {}),
     "ours-bf16": ("ours", {}),
+    "ours-one-device": ("ours", {"devices": 1}),  # whose kernels and XLA's products have threads instead
     "ours-plain": ("ours", {"scan": "plain"}),
     "pytorch": ("pytorch", {}),
     "pytorch-bf16": ("pytorch", {}),

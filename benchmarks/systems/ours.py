@@ -45,7 +45,9 @@ def settings_of(shape: Shape) -> dict[str, Any]:
 
 class System:
     def __init__(self, shape: Shape, device: str, words: Sequence[str] = (), **changes: Any) -> None:
-        self.devices = Devices(ClusterSettings(devices=1 if device == "gpu" else None))
+        self.devices = Devices(
+            ClusterSettings(devices=1 if device == "gpu" else changes.pop("devices", None))
+        )
         self.loader: BatchLoader | None = None
         if words:  # a few steps on texts that hold every word give a whole classifier of the right size
             from seqlabel.config.settings import read_recipe
