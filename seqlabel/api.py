@@ -73,7 +73,7 @@ def fit(
     verbose: bool = True,
     **settings: Any,
 ) -> Classifier:
-    """Train on texts and labels, or on a `Corpus`. `validation` and `test` are such a pair, or a `Corpus`.
+    """Train on texts or series and their labels, or on a `Corpus`. So are `validation` and `test` given.
 
     With `out`, the run is saved there as it goes, and can be resumed. Beside the settings, it takes
     `sample_weight`, a `loss` function, and an Optax transformation as `optimizer`.
@@ -224,6 +224,8 @@ def _weights_fingerprint(custom: Custom) -> dict[str, str]:
 
 def _label_values(labels: Any, corpus: Corpus) -> dict[str, Any] | None:
     """If the labels were numbers, the number for each class, so that predictions are numbers too."""
+    if corpus.is_regression:
+        return None
     values: set[Any] = set()
     for row in () if labels is None else labels:
         values.update(row if np.iterable(row) and not isinstance(row, str | bytes) else [row])

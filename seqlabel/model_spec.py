@@ -34,7 +34,7 @@ class ModelSpec:
 
     settings: ModelSettings
     cell: CellSpec
-    vocabulary: int
+    vocabulary: int  # 0 if the inputs are vectors already, of the width `settings.embedding`
     outputs: int
 
     def create(self, key: PRNGKeyArray) -> Network:
@@ -46,7 +46,9 @@ class ModelSpec:
         if model.network == "bag":
             return BagNetwork(Features(self.vocabulary - 1, model.hidden, rngs), head(model.hidden))
         rates = model.word_dropout, model.vector_dropout, model.embedding_dropout, model.channel_dropout
-        embedding = Embedding(self.vocabulary, model.embedding, InputDropout(*rates), rngs)
+        embedding = None
+        if self.vocabulary:
+            embedding = Embedding(self.vocabulary, model.embedding, InputDropout(*rates), rngs)
         encoder, convolution = _encoder(model, self.cell, rngs), None
         if model.convolution:
             convolution = Convolution(encoder.width, model.convolution, model.convolution_width, rngs)

@@ -5,16 +5,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from seqlabel.cell_check import check_independence
 from seqlabel.cells.registry import cell_name, find_cell
 from seqlabel.cells.shapes import check_shapes
 from seqlabel.cells.spec import CellSpec
 from seqlabel.config import tasks
-from seqlabel.config.fields import convert, names
+from seqlabel.config.fields import convert, fill, names
 from seqlabel.config.inherited import MEANING
 from seqlabel.config.reading import ReadingSettings
-from seqlabel.config.settings import Settings, override, read_recipe
-from seqlabel.config.training import ClusterSettings
+from seqlabel.config.settings import Settings, override, read_recipe, refuse_other_kind
+from seqlabel.config.text import GIVEN_TOKENS
+from seqlabel.config.training import ClusterSettings, TrainingSettings
 from seqlabel.data import sources
 from seqlabel.data.corpus import Corpus, as_corpus
 from seqlabel.errors import InputError
@@ -24,7 +27,7 @@ from seqlabel.model_spec import engine_name
 from seqlabel.runs.manifest import RunManifest, versions
 from seqlabel.training.cluster import join
 from seqlabel.training.devices import Devices
-from seqlabel.training.splits import Splits, check_trainable, size_of
+from seqlabel.training.splits import Splits, check_trainable, refuse_measurements, size_of, without_test_rows
 
 Source = str | Path
 
@@ -38,6 +41,7 @@ class Request:
     cell: CellSpec
     cluster: ClusterSettings
     sources: dict[str, str]
+    must_validate: bool = False  # even if the rows are few
 
     @staticmethod
     def of(
@@ -53,7 +57,7 @@ class Request:
             flags["cell"] = cell_name(flags["cell"])
         recipe, named = _recipe_and_sources(source, parts)
         is_task = tasks.is_task(named.get("train"))
-        given, settings = override(tasks.RECIPE | recipe if is_task else recipe, flags)
+        given, settings = override(tasks.recipe_of(named["train"]) | recipe if is_task else recipe, flags)
         if is_task:
             tasks.check_uncut(named["train"], settings.text.max_length)
         model = settings.model
@@ -72,17 +76,47 @@ class Request:
 
     def resolve(self, parts: Splits) -> Settings:
         """The final settings, with the preset's values for this data."""
-        check_trainable(parts["train"])
-        return Settings.of(self.given, size_of(parts["train"]))
+        train, given, reading = parts["train"], self.given, self.provisional.reading
+        if train.is_regression:
+            given = {"objective": "regression"} | given  # a Corpus was read for it
+        elif reading.is_regression and train.classes:
+            raise InputError("This Corpus has classes. Read it with objective='regression'.")
+        check_trainable(train)
+        if not (reading.objective or reading.literal_labels or reading.makes_classes):
+            refuse_measurements(train)
+        refuse_other_kind(given, is_series=bool(train.channels))
+        if train.has_given_tokens:
+            given = GIVEN_TOKENS | given
+        must_validate = self.must_validate or given.get("monitor", "last") != "last" or "patience" in given
+        size = size_of(train)._replace(must_validate=must_validate)
+        settings = Settings.of(given, size)
+        if not settings.training.validation_fraction and "validation" not in parts:
+            if must_validate:
+                raise InputError(
+                    "--validation-fraction 0 leaves no rows for --monitor, --patience or a comparison. "
+                    "Raise it, or give --validation."
+                )
+            given = given | {"monitor": "last"}
+        if train.channels:
+            given = given | {"embedding": settings.series.width(train.channels)}
+            check_shapes(self.cell, given["embedding"], settings.model.hidden)
+        return Settings.of(given, size)
 
 
 def new_manifest(
     settings: dict[str, Any], parts: Splits, sources: dict[str, str], devices: Devices, **rest: Any
 ) -> RunManifest:
+    train = parts["train"]
+    if train.is_regression:
+        targets = without_test_rows(train, fill(TrainingSettings, settings)).targets(train.classes)
+        deviations = np.where(np.ptp(targets, axis=0), targets.std(axis=0), 1)
+        rest["target_means"] = tuple(targets.mean(axis=0).tolist())
+        rest["target_deviations"] = tuple(deviations.tolist())
     return RunManifest(
         settings=settings,
-        classes=parts["train"].classes,
-        multi_label=parts["train"].multi_label,
+        channels=train.channels,
+        classes=train.classes,
+        multi_label=train.multi_label,
         sources=sources,
         fingerprints={part: corpus.fingerprint() for part, corpus in parts.items()},
         environment=versions() | devices.describe(),
@@ -102,7 +136,7 @@ def read_parts(named: Mapping[str, str], reading: ReadingSettings) -> dict[str, 
     return parts
 
 
-def shared_headings(parts: Splits) -> Mapping[str, tuple[str, ...]]:
+def shared_headings(parts: Splits) -> Mapping[str, Any]:
     """The text and label columns by name, if every part had the same. A run finds them in later files."""
     headings = parts["train"].headings
     return headings if all(corpus.headings == headings for corpus in parts.values()) else {}
@@ -110,7 +144,7 @@ def shared_headings(parts: Splits) -> Mapping[str, tuple[str, ...]]:
 
 def refuse_reading_settings(texts: Any, settings: Mapping[str, Any]) -> None:
     """Most of them could do nothing to data that is already in memory."""
-    usable = ["group_column"] if isinstance(texts, Corpus) else MEANING
+    usable = ["group_column", "objective"] if isinstance(texts, Corpus) else MEANING
     for name in names(ReadingSettings):
         if name in settings and name not in usable:
             raise InputError(f"{name} is about reading a source. Pass it to seqlabel.read or seqlabel.train.")
@@ -121,11 +155,13 @@ def parts_in_memory(
 ) -> dict[str, Corpus]:
     parts = {"train": as_corpus(texts, labels, reading)}
     check_groups(parts["train"], reading.group_column)
+    if parts["train"].is_regression:
+        reading = dataclasses.replace(reading, objective="regression")
     for name, part in ("validation", validation), ("test", test):
         if isinstance(part, Corpus):
             parts[name] = part
         elif isinstance(part, tuple | list) and len(part) == 2:
-            parts[name] = Corpus.of(part[0], part[1], reading)
+            parts[name] = Corpus.of(part[0], part[1], reading, parts["train"].kind)
         elif part is not None:
             raise InputError(f"{name} must be a pair (texts, labels) or a Corpus from seqlabel.read.")
     return parts

@@ -153,5 +153,7 @@ def test_repeated_rows_do_not_reach_validation():
     texts, labels = [f"word{row}" for row in range(200)] * 3, [0, 1] * 300
     model = seqlabel.fit(texts, labels, **BAG | {"hashed": False, "vocab_size": 1000})
     assert (
-        model.summary["validation"]["rows"] == 3 * (200 - len(model.fold_models[0].tokenizer.vocabulary)) > 0
+        model.summary["validation"]["rows"]
+        == 3 * (200 - len(model.fold_models[0].preprocessor.vocabulary))
+        > 0
     )

@@ -31,6 +31,13 @@ def decimal(value: float | None) -> str:
     return UNDEFINED if value is None else f"{value:.3f}"
 
 
+def figure(value: float | None, sign: str = "") -> str:
+    """A number in the user's own units, which may be of any size."""
+    if value is None:
+        return UNDEFINED
+    return f"{value:{sign},.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:{sign}#.4g}"
+
+
 def count(value: float | None) -> str:
     return UNDEFINED if value is None else f"{value:,.0f}"
 
@@ -52,10 +59,38 @@ SUMMARY: dict[str, tuple[str, Callable[[Any], str]]] = {
     "loss": ("Loss", decimal),
     "calibration_error": ("Calibration error", decimal),
 }
+REGRESSION_SUMMARY: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "rows": ("Rows", count),
+    "rmse": ("RMSE", figure),
+    "baseline_rmse": ("RMSE of the training mean", figure),
+    "mae": ("MAE", figure),
+    "baseline_mae": ("MAE of the training mean", figure),
+    "r2": ("R²", decimal),
+    "spearman": ("Rank correlation", decimal),
+}
+METRIC_NAMES = {key: name for key, (name, _) in (SUMMARY | REGRESSION_SUMMARY).items()} | {"mse": "MSE"}
+
+
+def is_regression(scores: Scores) -> bool:
+    return "per_target" in scores
 
 
 def summary_rows(parts: Sequence[Scores]) -> list[list[str]]:
     """A metric's name, then its value in each part. Rows that would say nothing are left out."""
+    rows = REGRESSION_SUMMARY if is_regression(parts[0]) else _rows_about_classes(parts)
+    return [[name, *(show(scores[key]) for scores in parts)] for key, (name, show) in rows.items()]
+
+
+def target_rows(scores: Scores) -> list[list[str]]:
+    """Headings, and then a row for each target of a regression."""
+    columns = {key: column for key, column in REGRESSION_SUMMARY.items() if key != "rows"}
+    return [["Target", *(name for name, _ in columns.values())]] + [
+        [target, *(show(own[key]) for key, (_, show) in columns.items())]
+        for target, own in scores["per_target"].items()
+    ]
+
+
+def _rows_about_classes(parts: Sequence[Scores]) -> dict[str, tuple[str, Callable[[Any], str]]]:
     rows = dict(SUMMARY)
     if any(scores["multi_label"] for scores in parts):
         rows["accuracy"] = ("Accuracy (all labels right)", percent)
@@ -63,7 +98,7 @@ def summary_rows(parts: Sequence[Scores]) -> list[list[str]]:
         del rows["micro_f1"]  # it equals the accuracy
     if not any(scores["unseen_rows"] for scores in parts):
         del rows["unseen_rows"]
-    return [[name, *(show(scores[key]) for scores in parts)] for key, (name, show) in rows.items()]
+    return rows
 
 
 def weakest_first(scores: Scores) -> list[str]:

@@ -3,20 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator, PercentFormatter, ScalarFormatter
 
+from seqlabel.analysis.formatting import METRIC_NAMES
 from seqlabel.analysis.plots import GREY, chart
+from seqlabel.analysis.plots import numbered_colour as colour
 
 Cells = Mapping[str, Mapping[str, Any]]
-
-
-def colour(number: int) -> str:
-    """Ten saturated colours, then a light version of each."""
-    return to_hex(matplotlib.colormaps["tab20"](2 * (number % 10) + number // 10 % 2))
 
 
 @chart
@@ -40,9 +35,9 @@ def by_epoch(axes: Axes, cells: Cells, key: str, timed: bool = False) -> None:
         if values:
             steps = np.arange(1, len(values) + 1) * (cell["epoch_seconds"] if timed else 1)
             axes.plot(steps, values, color=colour(number), marker="o" if len(values) <= 30 else "")
-        elif timed and cell["validation_accuracy"] is not None:  # the linear model has no epochs
-            axes.plot(cell["seconds"], cell["validation_accuracy"], "D", color=colour(number), markersize=6)
-    axes.set(xlabel="Seconds" if timed else "Epoch", ylabel=key.rpartition("_")[2].capitalize())
+        elif timed and cell[key] is not None:  # the linear model has no epochs
+            axes.plot(cell["seconds"], cell[key], "D", color=colour(number), markersize=6)
+    axes.set(xlabel="Seconds" if timed else "Epoch", ylabel=METRIC_NAMES[key.rpartition("_")[2]])
     if not timed:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     if key.endswith("accuracy"):
@@ -50,19 +45,20 @@ def by_epoch(axes: Axes, cells: Cells, key: str, timed: bool = False) -> None:
 
 
 @chart
-def by_length(axes: Axes, cells: Cells, parts: Sequence[str]) -> None:
-    """Accuracy against length. Two parts make one line, with a mark where the second begins."""
+def by_length(axes: Axes, cells: Cells, parts: Sequence[str], score: str) -> None:
+    """A score against length. Two parts make one line, with a mark where the second begins."""
     for number, cell in enumerate(cells.values()):
         if not cell["by_length"]:
             continue
         binned = [cell["by_length"][part] for part in parts]
-        lengths, accuracy = (np.concatenate([one[key] for one in binned]) for key in ("lengths", "accuracy"))
-        axes.plot(lengths, accuracy, "o-", color=colour(number))
+        lengths, values = (np.concatenate([one[key] for one in binned]) for key in ("lengths", score))
+        axes.plot(lengths, values, "o-", color=colour(number))
         if len(parts) > 1:
             border = (binned[0]["lengths"][-1] + binned[1]["lengths"][0]) / 2
             axes.axvline(border, color=GREY, linestyle="--", linewidth=1)
-    axes.set(xlabel="Tokens", ylabel="Accuracy")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel="Length", ylabel=METRIC_NAMES[score])
+    if score == "accuracy":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 @chart

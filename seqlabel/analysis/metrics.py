@@ -92,7 +92,7 @@ def monitor(name: str, targets: Targets, probabilities: Probabilities) -> float:
             return _average(_precision_recall_f1(hits, predicted, support)[2], predicted + support > 0)
         case "auc":
             return _mean_over_classes(ranking.auc, targets, probabilities)
-    raise InputError(f"Cannot monitor {name!r}: choose accuracy, loss, macro_f1 or auc.")
+    raise InputError(f"Cannot monitor {name!r} for classes: choose accuracy, loss, macro_f1 or auc.")
 
 
 def groups_from_columns(columns: Mapping[str, Sequence[str]]) -> dict[str, ranking.Mask]:

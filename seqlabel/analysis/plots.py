@@ -15,14 +15,18 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+
+from seqlabel.analysis.formatting import METRIC_NAMES
 
 Arguments = ParamSpec("Arguments")
 
 BLUE, ORANGE, GREEN, GREY = "#2b6cb0", "#dd6b20", "#2f855a", "#8792a2"
 WIDTH, HEIGHT = 4.4, 3.2  # inches
 HISTOGRAM_BARS = 50
+SHADES = 30  # bands behind an explained series
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays text, in the page's font
     "svg.hashsalt": "seqlabel",  # the same results give the same page
@@ -74,7 +78,7 @@ def chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argume
 def learning_curves(
     axes: Axes, histories: Sequence[Sequence[Mapping[str, Any]]], best_epochs: Sequence[int], metric: str
 ) -> None:
-    """Training and validation "loss" or "accuracy" by epoch, a line per fold, with the best epochs ringed."""
+    """Training and validation `metric` by epoch, a line per fold, with the best epochs ringed."""
     for fold, history in enumerate(histories):
         epochs = _numbers([record["epoch"] for record in history])
         for part, key in (("training", metric), ("validation", f"validation_{metric}")):
@@ -82,14 +86,16 @@ def learning_curves(
             axes.plot(epochs, values, color=colour(part), marker="o" if len(epochs) <= 30 else "")
         best = np.isin(epochs, _numbers(best_epochs[fold : fold + 1]))
         axes.plot(epochs[best], values[best], "o", color=ORANGE, markersize=11, fillstyle="none", mew=2)
-    axes.set(xlabel="Epoch", ylabel=metric.capitalize())
+    axes.set(xlabel="Epoch", ylabel=METRIC_NAMES[metric])
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     if metric == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 @chart
-def lengths(axes: Axes, histogram: Mapping[str, Sequence[int]], max_length: int | None) -> None:
+def lengths(
+    axes: Axes, histogram: Mapping[str, Sequence[int]], max_length: int | None, of_series: bool
+) -> None:
     """Texts by length, with the cut if it shortens any. The last bar takes in the longest hundredth."""
     sizes, counts = _numbers(histogram["lengths"]), _numbers(histogram["counts"])
     end = sizes[np.searchsorted(counts.cumsum(), 0.99 * counts.sum())]
@@ -99,18 +105,58 @@ def lengths(axes: Axes, histogram: Mapping[str, Sequence[int]], max_length: int 
     width = end // HISTOGRAM_BARS + 1  # whole tokens, so that every bar spans equally many lengths
     heights = np.bincount((np.minimum(sizes, end) // width).astype(int), counts)
     axes.stairs(heights, np.arange(len(heights) + 1) * width - 0.5, fill=True, color=BLUE, alpha=0.8)
-    axes.set(xlabel="Tokens", ylabel="Texts")
+    axes.set(xlabel="Steps" if of_series else "Tokens", ylabel="Series" if of_series else "Texts")
     axes.locator_params(integer=True)
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 @chart
-def accuracy_by_length(axes: Axes, parts: Mapping[str, Mapping[str, Any]]) -> None:
+def by_length(axes: Axes, parts: Mapping[str, Mapping[str, Any]], score: str) -> None:
+    """The "accuracy" or the "mse" of each part."""
     for name, found in parts.items():
         binned = found["by_length"]
-        axes.plot(_numbers(binned["lengths"]), _numbers(binned["accuracy"]), "o-", color=colour(name))
-    axes.set(xlabel="Tokens", ylabel="Accuracy", ylim=(0, 1.03))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.plot(_numbers(binned["lengths"]), _numbers(binned[score]), "o-", color=colour(name))
+    axes.set(xlabel="Length", ylabel=METRIC_NAMES[score], ylim=(0, 1.03 if score == "accuracy" else None))
+    if score == "accuracy":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+@chart
+def against_true(axes: Axes, grid: Mapping[str, Any], part: str) -> None:
+    """A dot for each square of the grid that has rows, with an area that grows with their number."""
+    true, predicted = (_numbers(grid[key]) * float(grid["width"]) for key in ("true", "predicted"))
+    rows = _numbers(grid["rows"])
+    ends = [min(true.min(), predicted.min()), max(true.max(), predicted.max())]
+    axes.plot(ends, ends, color=GREY, linestyle=":", linewidth=1)
+    axes.scatter(true, predicted, 6 + 90 * rows / max(rows.max(), 4), colour(part), alpha=0.7, linewidths=0)
+    axes.set(xlabel="True", ylabel="Predicted")
+
+
+def numbered_colour(number: int) -> str:
+    """Ten saturated colours, then a light version of each."""
+    return to_hex(matplotlib.colormaps["tab20"](2 * (number % 10) + number // 10 % 2))
+
+
+@chart
+def profiles(axes: Axes, groups: Mapping[str, Sequence[Sequence[float]]], channel: int) -> None:
+    """One channel of each group's mean series."""
+    for number, channels in enumerate(groups.values()):
+        values = _numbers(channels[channel])
+        axes.plot(np.linspace(0, 1, len(values)), values, color=numbered_colour(number), linewidth=1.4)
+    axes.set(xlabel="Share of the series' length", ylabel="Mean value")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+@chart
+def explained_series(axes: Axes, series: np.ndarray, weights: np.ndarray) -> None:
+    """Each channel as a line, over a shade for how each step pushed the prediction."""
+    axes.plot(np.arange(1, len(series) + 1), series, linewidth=1.2)
+    shades = LinearSegmentedColormap.from_list("weights", [BLUE, "white", ORANGE])
+    runs = [run.mean() for run in np.array_split(weights, min(len(weights), SHADES))]
+    limit, edges = max(map(abs, runs)) or 1, np.linspace(0.5, len(series) + 0.5, len(runs) + 1)
+    for weight, start, end in zip(runs, edges, edges[1:], strict=False):
+        axes.axvspan(start, end, color=shades(0.5 + weight / limit / 2), alpha=0.5, linewidth=0, zorder=0)
+    axes.set(xlabel="Step", ylabel="Value", xlim=(edges[0], edges[-1]))
 
 
 @chart

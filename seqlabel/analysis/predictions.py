@@ -5,7 +5,7 @@ Polars reads a column name such as "*" or "^a$" as a pattern, so users' names ne
 
 import json
 import logging
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import IO, Literal
 
 import numpy as np
@@ -41,31 +41,77 @@ def write_predictions(
     """
     if submission is not None:
         _check_submission(submission, classes, format, thresholds, top_k)
+
+    def json_lines(probabilities: Probabilities, ids: Columns) -> str:
+        return _json_lines(probabilities, ids, classes, thresholds, top_k)
+
+    def csv_columns(probabilities: Probabilities, ids: Columns) -> Columns:
+        return _csv_columns(probabilities, ids, classes, thresholds, top_k, submission)
+
+    return _write(stream, chunks, len(classes), json_lines, csv_columns, format, submission)
+
+
+def write_values(
+    stream: IO[bytes],
+    chunks: Iterable[tuple[Float[np.ndarray, "rows targets"], pl.DataFrame | None]],
+    targets: Sequence[str],
+    *,
+    format: Literal["jsonl", "csv"] | None = None,
+    submission: str | None = None,
+) -> int:
+    """The same for a regression. With several targets, "value" is an object, and a CSV has a column each.
+
+    `submission` is "NAME=value", which gives a single target's column that heading.
+    """
+    heading, _, kind = (submission or "value").rpartition("=")
+    if kind != "value" or (heading and len(targets) > 1) or (submission and format == "jsonl"):
+        raise InputError(
+            "A regression's --submission is a CSV. Give NAME=value, or value for several targets."
+        )
+
+    def json_lines(values: np.ndarray, ids: Columns) -> str:
+        columns = pl.DataFrame(dict(_per_class(values, targets)))
+        value = columns.to_struct() if len(targets) > 1 else columns.to_series()
+        return pl.DataFrame(dict(_named_apart(ids, {"value"}, "input_")) | {"value": value}).write_ndjson()
+
+    def csv_columns(values: np.ndarray, ids: Columns) -> Columns:
+        answers = _per_class(values, [heading] if heading else targets)
+        return _named_apart(ids, dict(answers), "input_") + answers
+
+    return _write(stream, chunks, len(targets), json_lines, csv_columns, format, submission)
+
+
+def _write(
+    stream: IO[bytes],
+    chunks: Iterable[tuple[np.ndarray, pl.DataFrame | None]],
+    width: int,
+    json_lines: Callable[[np.ndarray, Columns], str],
+    csv_columns: Callable[[np.ndarray, Columns], Columns],
+    format: str | None,
+    submission: str | None,
+) -> int:
     csv = format == "csv" or submission is not None
     rows, started, defused = 0, False, 0
-    for probabilities, ids in chunks:
+    for predictions, ids in chunks:
         kept = [] if ids is None else [(column.name, column.alias("")) for column in ids]
         if submission is not None and not kept and not started:
             log.warning("The submission has no id column. Name one with --id-column.")
         if csv:
-            columns = _csv_columns(probabilities, kept, classes, thresholds, top_k, submission)
-            text, changed = csv_text(columns, header=not started)
+            text, changed = csv_text(csv_columns(predictions, kept), header=not started)
             defused += changed
         else:
-            text = _json_lines(probabilities, kept, classes, thresholds, top_k)
+            text = json_lines(predictions, kept)
         stream.write(text.encode())
         stream.flush()
-        rows, started = rows + len(probabilities), True
+        rows, started = rows + len(predictions), True
     if defused:
         log.warning(
             "Put a ' before %d cells that a spreadsheet would run as formulas. JSON Lines keeps them exact.",
             defused,
         )
     if csv and not started:  # a table without rows still has its header
-        nothing = [(np.zeros((0, len(classes))), None)]
-        write_predictions(
-            stream, nothing, classes, format="csv", thresholds=thresholds, top_k=top_k, submission=submission
-        )
+        stream.write(csv_text(csv_columns(np.zeros((0, width)), []), header=True)[0].encode())
+        stream.flush()
     return rows
 
 

@@ -17,6 +17,10 @@ CURVE_POINTS = 201
 MATRIX_CLASSES = 100  # a larger confusion matrix is cut to the classes most often confused
 CONFUSIONS = 10
 MISTAKES = 10
+FILTERS = (
+    *("percent", "decimal", "figure", "count", "interval", "shares"),
+    *("summary_rows", "target_rows", "weakest_first", "is_regression"),
+)
 
 
 def findings(
@@ -85,7 +89,7 @@ def render_template(name: str, **context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for function in "percent", "decimal", "count", "interval", "summary_rows", "weakest_first", "shares":
+    for function in FILTERS:
         environment.filters[function] = getattr(formatting, function)
     return environment.get_template(name).render(context)
 

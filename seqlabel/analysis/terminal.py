@@ -12,11 +12,13 @@ from seqlabel.analysis.formatting import (
     Scores,
     count,
     decimal,
+    is_regression,
     percent,
     printable,
     shares,
     shorten,
     summary_rows,
+    target_rows,
     weakest_first,
 )
 
@@ -31,9 +33,11 @@ def summary(parts: Mapping[str, Scores]) -> Group:
     """The scores of named parts side by side, then the classes and groups of the last one."""
     overall = _table("", *parts)
     for row in summary_rows(list(parts.values())):
-        overall.add_row(*row, style="bold" if row[0].startswith("Accuracy") else None)
+        overall.add_row(*row, style="bold" if row[0].startswith("Accuracy") or row[0] == "RMSE" else None)
     name, scores = list(parts.items())[-1]
     blocks: list[Table | Text] = [overall]
+    if is_regression(scores):
+        return Group(overall, Text(), _targets(scores)) if len(scores["per_target"]) > 1 else Group(overall)
     if scores["positive_class"] is not None:
         blocks.append(_text(f"Positive class: {scores['positive_class']}"))
     blocks += [Text(), *_classes(name, scores)]
@@ -55,6 +59,14 @@ def explanation(tokens: Explanation, label: str | None = None, probability: floa
         if listed:
             lines.append(Text.assemble((heading, _shade(sign)), " ", _text(listed)))
     return Group(*lines)
+
+
+def _targets(scores: Scores) -> Table:
+    headings, *rows = target_rows(scores)
+    table = _table(*headings)
+    for name, *figures in rows:
+        table.add_row(_text(shorten(name, 60)), *figures)
+    return table
 
 
 def _classes(part: str, scores: Scores) -> list[Table | Text]:

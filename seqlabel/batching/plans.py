@@ -47,7 +47,7 @@ def training_shapes(texts: Encoded, size: int, devices: int, count_table_rows: b
     size = min(size, len(texts))
     batches = shuffled_batches(texts.lengths, size, 0)
     longest = np.array([round_up(texts.lengths[rows].max(), TIME_STEP) for rows in batches])
-    times = _lengths_to_compile(longest, size)
+    times = lengths_to_compile(longest, size)
     pieces = 1 if texts.pieces is None else texts.pieces.shape[1]
     shapes = []
     for step, time in enumerate(times):
@@ -67,7 +67,7 @@ def training_shapes(texts: Encoded, size: int, devices: int, count_table_rows: b
     return shapes
 
 
-def _lengths_to_compile(longest: Int[np.ndarray, " batches"], size: int) -> list[int]:
+def lengths_to_compile(longest: Int[np.ndarray, " batches"], size: int) -> list[int]:
     """The longest length, and then whichever further one saves the most padding, while that pays."""
     lengths, counts = np.unique(longest, return_counts=True)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from seqlabel import api
 from seqlabel.analysis import terminal
+from seqlabel.analysis.formatting import figure, is_regression
 from seqlabel.cells.registry import is_users
 from seqlabel.cli.output import new_folder, print_json, show
 from seqlabel.errors import InputError
@@ -44,8 +45,13 @@ def _summarize(model: Classifier, run: str, as_json: bool, sources: Mapping[str,
     assert model.results
     show(terminal.summary({part: found["scores"] for part, found in model.results["parts"].items()}))
     for name, by_part in summary["members"].items():
-        scores = (f"{part} {s['accuracy']:.1%} (macro F1 {s['macro_f1']:.3f})" for part, s in by_part.items())
-        print(f"{name.capitalize():<8}", ", ".join(scores))
+        print(f"{name.capitalize():<8}", ", ".join(f"{part} {_brief(own)}" for part, own in by_part.items()))
+
+
+def _brief(scores: Mapping[str, Any]) -> str:
+    if is_regression(scores):
+        return f"RMSE {figure(scores['rmse'])}"
+    return f"{scores['accuracy']:.1%} (macro F1 {scores['macro_f1']:.3f})"
 
 
 def _mistakes_command(model: Classifier, run: str, sources: Mapping[str, str]) -> str:

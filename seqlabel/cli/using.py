@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import io
 import logging
 import os
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from seqlabel.analysis.predictions import write_predictions
+from seqlabel.analysis.predictions import write_predictions, write_values
 from seqlabel.cli.output import print_json, show
 from seqlabel.config.fields import convert, names
 from seqlabel.config.inherited import like_training
@@ -32,7 +33,7 @@ def evaluate(run: str, source: str, cell: str | None = None, as_json: bool = Fal
     model = Classifier.load(run, cell)
     corpus = sources.read(source, like_training(model.settings.reading, flags), part="test")
     if corpus.fingerprint() == model.manifest.fingerprints.get("train"):
-        log.warning(f"{source} is the training data, so these scores say little about new texts.")
+        log.warning(f"{source} is the training data, so these scores say little about new {corpus.noun}.")
     scores = model.evaluate(corpus, group_column=flags.get("group_column", ()))
     if as_json:
         print_json(scores)
@@ -55,17 +56,16 @@ def predict(
     if output.submission and not trained.id_column:
         trained = dataclasses.replace(trained, id_column=("id",))
     chunks = sources.stream(source, like_training(trained, flags))
-    is_csv = str(output.out).lower().endswith(".csv")
+    predicted = ((model.predictions(chunk), chunk.columns) for chunk in _bounded(chunks, len(model.classes)))
+    format = output.output_format or ("csv" if str(output.out).lower().endswith(".csv") else None)
+    if not trained.is_regression:
+        write = functools.partial(write_predictions, thresholds=model.thresholds(), top_k=output.top_k)
+    elif output.top_k:
+        raise InputError("--top-k picks among classes, and a regression has none. Leave it out.")
+    else:
+        write = functools.partial(write_values)
     with target as stream:
-        write_predictions(
-            stream,
-            ((model.predict_proba(chunk), chunk.columns) for chunk in _bounded(chunks, len(model.classes))),
-            model.manifest.classes,
-            format=output.output_format or ("csv" if is_csv else None),
-            thresholds=model.thresholds(),
-            top_k=output.top_k,
-            submission=output.submission,
-        )
+        write(stream, predicted, model.manifest.classes, format=format, submission=output.submission)
 
 
 def explain(

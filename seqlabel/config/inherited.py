@@ -7,8 +7,9 @@ from typing import Any
 from seqlabel.config.fields import convert
 from seqlabel.config.reading import ReadingSettings
 
-COLUMNS = ("text_column", "label_column", "id_column", "group_column")
-MEANING = ("label_separator", "label_map", "threshold", "similar_labels", "literal_labels")  # of labels
+COLUMNS = ("text_column", "label_column", "id_column", "group_column", "channels", "row_values")
+# Of labels.
+MEANING = ("objective", "label_separator", "label_map", "threshold", "similar_labels", "literal_labels")
 
 
 @dataclass(frozen=True)

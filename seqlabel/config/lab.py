@@ -46,7 +46,9 @@ class CompareSettings:
     reference: str | None = setting(
         None, "The cell that the others are tested against. The first if not given."
     )
-    metric: Literal["accuracy", "macro_f1", "auc", "loss"] = setting("accuracy", "The score to compare.")
+    metric: Literal["accuracy", "macro_f1", "auc", "loss", "rmse", "mse", "mae", "r2"] = setting(
+        "accuracy", "The score to compare; for regression, rmse if not given."
+    )
     grid: tuple[str, ...] = setting(
         (), "Values to try for every cell, as in learning-rate=0.001,0.003 cell.dt=0.01,0.1."
     )

@@ -1,5 +1,6 @@
 """Where the settings that nobody set come from."""
 
+import math
 from typing import Any, NamedTuple
 
 
@@ -9,6 +10,10 @@ class Size(NamedTuple):
     rows: int
     text_bytes: float  # of a text in UTF-8, on average
     multi_label: bool
+    is_regression: bool = False
+    steps: float = 0  # of a series, on average; 0 for texts
+    channels: int = 0
+    must_validate: bool = False  # the caller has asked for something that needs validation rows
 
 
 # A textbook model, trained as Keras would. These values never change, so recipes can build on them.
@@ -46,13 +51,23 @@ PLAIN: dict[str, Any] = {
     "calibrate": False,
 }
 BATCH_BELOW_ROWS = {3_000: 16, 20_000: 32, 200_000: 64}
+FEW_SERIES = 1_000
+SERIES_POSITIONS = 40  # the most that the cell reads of an average series
+SERIES_STEPS, SERIES_EPOCHS = 600, 10
 
 
 def preset_values(name: str, size: Size | None) -> dict[str, Any]:
     """What the preset changes in the dataclasses' defaults."""
     if name == "plain":
-        return PLAIN
-    return {} if size is None else _for_size(size)
+        values = PLAIN
+    elif size is None:
+        values = {}
+    else:
+        values = _for_series(size) if size.channels else _for_size(size)
+    if size and size.is_regression:
+        values = values | {"label_smoothing": 0.0, "calibrate": False}
+        return values | {"monitor": "loss"} if name == "plain" else values
+    return values
 
 
 def _for_size(size: Size) -> dict[str, Any]:
@@ -72,4 +87,28 @@ def _for_size(size: Size) -> dict[str, Any]:
         values |= {"char_ngrams": 0, "adversarial": 0.0, "vector_dropout": 0.1}
     if size.multi_label:
         values |= {"label_smoothing": 0.0}
+    return values
+
+
+def _for_series(size: Size) -> dict[str, Any]:
+    """The default recipe for numeric series. docs/series.md gives the reasons."""
+    batch = next((batch for rows, batch in BATCH_BELOW_ROWS.items() if size.rows < rows), 256)
+    passes = max(SERIES_STEPS * min(batch, size.rows) / size.rows, 2 * SERIES_EPOCHS)
+    values: dict[str, Any] = {
+        "differences": True,
+        "stride": max(1, math.ceil(size.steps / SERIES_POSITIONS)),
+        "hidden": 64,
+        "pooling": "mean-max",
+        "learning_rate": 5e-3,
+        "schedule": "cosine",
+        "average": 0.0,
+        "adversarial": 0.0,
+        "batch_size": batch,
+        "epochs": SERIES_EPOCHS,
+        "repeats": math.ceil(passes / SERIES_EPOCHS),
+        "patience": 0,
+        "validation_fraction": min(0.1, 20_000 / size.rows),
+    }
+    if size.rows < FEW_SERIES:
+        values |= {"monitor": "last", "validation_fraction": 0.2 if size.must_validate else 0.0}
     return values

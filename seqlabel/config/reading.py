@@ -1,4 +1,4 @@
-"""How a source becomes texts and labels."""
+"""How a source becomes texts or series, and labels."""
 
 import io
 import math
@@ -9,15 +9,20 @@ from typing import Literal
 from seqlabel.config.fields import Count, setting
 from seqlabel.errors import InputError
 
-Format = Literal["auto", "csv", "tsv", "jsonl", "json", "parquet", "excel", "fasttext", "lines"]
+Format = Literal["auto", "csv", "tsv", "jsonl", "json", "parquet", "excel", "fasttext", "lines", "ts", "npz"]
 
 
 @dataclass(frozen=True)
 class ReadingSettings:
     """Reading the data"""
 
+    objective: Literal["classification", "regression"] | None = setting(
+        None, "Whether labels are classes or numbers. If not given: classes, and measurements are refused."
+    )
     text_column: tuple[str, ...] = setting((), "Text column, by name or number from 1; several are joined.")
-    label_column: tuple[str, ...] = setting((), "Label column; several are 0/1 columns, one per class.")
+    label_column: tuple[str, ...] = setting(
+        (), "Label column; several are 0/1 columns or a regression's targets."
+    )
     id_column: tuple[str, ...] = setting((), "Columns to copy into the predictions.")
     group_column: tuple[str, ...] = setting((), "Columns that say which groups a row belongs to.")
     format: Format = setting("auto", "File format, if the file's name and first lines don't show it.")
@@ -27,6 +32,10 @@ class ReadingSettings:
     quoting: bool | None = setting(None, "Whether quotes enclose fields. Found if not given.")
     header: bool | None = setting(None, "Whether the first row names the columns. Found if not given.")
     sheet: str | None = setting(None, "Name of the sheet to read from a workbook.")
+    channels: Count | None = setting(None, "Divide each flat row of numbers into steps of this many.")
+    row_values: Count | None = setting(
+        None, "Numbers of a series in a table's row, which tells if it has a label. Found if not given."
+    )
     label_separator: str | None = setting(None, "Split a label field into several labels here; '' never.")
     label_map: tuple[str, ...] = setting((), "LABEL=CLASS pairs, as in 1=bad 2=bad 3= 4=good; '3=' drops.")
     threshold: float | None = setting(None, "Labels are scores: class 1 from this value up, else class 0.")
@@ -53,11 +62,24 @@ class ReadingSettings:
             raise InputError(f"--threshold must be a finite number, not {self.threshold}.")
         if self.threshold is not None and (self.label_map or self.label_separator):
             raise InputError("--threshold goes with neither --label-map nor --label-separator. Give one.")
+        if self.is_regression and (self.makes_classes or self.label_separator):
+            raise InputError(
+                "--objective regression takes labels as numbers: leave out --threshold, --label-map and "
+                "--label-separator."
+            )
         if len(self.label_column) > 1 and (self.label_map or self.label_separator):
             raise InputError(
                 "Several label columns hold 0 or 1: leave out --label-map and --label-separator."
             )
         _ = self.label_pairs, self.comparisons  # refuse bad syntax before any file is opened
+
+    @property
+    def is_regression(self) -> bool:
+        return self.objective == "regression"
+
+    @property
+    def makes_classes(self) -> bool:
+        return self.threshold is not None or bool(self.label_map)
 
     @property
     def delimiter(self) -> str | None:

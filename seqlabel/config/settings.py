@@ -10,11 +10,17 @@ from seqlabel.config.fields import convert, fill, flag, names
 from seqlabel.config.model import ModelSettings
 from seqlabel.config.presets import Size, preset_values
 from seqlabel.config.reading import ReadingSettings
+from seqlabel.config.series import SeriesSettings
 from seqlabel.config.text import TextSettings
 from seqlabel.config.training import StepSettings, TrainingSettings
 from seqlabel.errors import InputError
 
-GROUPS = (ReadingSettings, TextSettings, ModelSettings, StepSettings, TrainingSettings)
+GROUPS = (ReadingSettings, TextSettings, SeriesSettings, ModelSettings, StepSettings, TrainingSettings)
+OF_TEXTS = (
+    *names(TextSettings),
+    *("network", "embedding", "embedding_rate", "freeze_vectors", "context", "sparse_updates", "blend"),
+    *("word_dropout", "vector_dropout", "embedding_dropout", "channel_dropout"),
+)
 SOURCE_KEYS = {"data": "train", "validation": "validation", "test": "test"}  # a recipe's key for each part
 
 
@@ -22,6 +28,7 @@ SOURCE_KEYS = {"data": "train", "validation": "validation", "test": "test"}  # a
 class Settings:
     reading: ReadingSettings
     text: TextSettings
+    series: SeriesSettings
     model: ModelSettings
     step: StepSettings
     training: TrainingSettings
@@ -54,6 +61,15 @@ def override(recipe: Mapping[str, Any], flags: Mapping[str, Any]) -> tuple[dict[
     return given, settings
 
 
+def refuse_other_kind(given: Mapping[str, Any], is_series: bool) -> None:
+    """Refuse the settings of texts for series, and those of series for texts."""
+    given = convert(given, *GROUPS)
+    for name in OF_TEXTS if is_series else (*names(SeriesSettings), "channels"):
+        if given.get(name) not in (None, False, "recurrent"):
+            kinds = ("texts", "numeric series") if is_series else ("numeric series", "texts")
+            raise InputError(f"{flag(name)} is for {kinds[0]}, and this data holds {kinds[1]}. Leave it out.")
+
+
 def read_recipe(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
     """A TOML file's settings, and the sources that it names, by part."""
     try:
@@ -84,5 +100,7 @@ def _idle(settings: Settings) -> Iterator[tuple[list[str], str]]:
         yield ["weight_decay"], "without --optimizer adamw"
     if step.optimizer in ("rmsprop", "sgd"):
         yield ["momentum" if step.optimizer == "rmsprop" else "beta2"], f"with --optimizer {step.optimizer}"
+    if settings.reading.is_regression:
+        yield ["label_smoothing", "class_weights", "calibrate"], "with --objective regression"
     if not settings.training.patience:
         yield ["min_delta"], "with --patience 0"

@@ -19,6 +19,7 @@ TASKS = {
     "s3": {"length": 16},
     "s5": {"length": 16},
     "listops": {"length": 32, "shortest": 4},
+    "adding": {"length": 200},
 }
 RANGES = {
     "length": (8, LONGEST - 1),
@@ -39,6 +40,11 @@ RECIPE: dict[str, Any] = {
     "learning_rate": 0.01,
     "clip": 1.0,
     "epochs": 10,
+}
+OF_SERIES = ("adding",)
+SERIES_RECIPE = {name: value for name, value in RECIPE.items() if name not in ("max_length", "embedding")} | {
+    "objective": "regression",
+    "scaling": "none",  # standardizing would make the marks large, and the task easier than it is defined
 }
 
 
@@ -72,7 +78,11 @@ class Task:
             if not (value.isdecimal() and len(value) < 11 and least <= int(value) <= most):
                 raise InputError(f"task:{name} takes {option} from {least} to {most:,}, not {pair!r}.")
             options[option] = int(value)
-        task = Task(name, **{"test_length": min(4 * options["length"], LONGEST)} | options)
+        length = options["length"]
+        lengths = {"test_length": min(4 * length, LONGEST)}
+        if name in OF_SERIES:  # no short series, from which any cell could work its way up
+            lengths = {"shortest": length * 3 // 4, "test_length": min(2 * length, LONGEST)}
+        task = Task(name, **lengths | options)
         if task.test_length <= task.length:
             raise InputError(f"task:{name} tests on longer texts: raise test_length above {task.length}.")
         if task.keys and task.keys < (needed := (task.test_length - 1) // 2):
@@ -86,8 +96,13 @@ def is_task(source: str | None) -> bool:
     return source is not None and source.startswith(PREFIX)
 
 
+def recipe_of(source: str) -> dict[str, Any]:
+    return SERIES_RECIPE if Task.of(source).name in OF_SERIES else RECIPE
+
+
 def check_uncut(source: str, max_length: int) -> None:
-    if max_length < (longest := Task.of(source).test_length):
+    task = Task.of(source)
+    if task.name not in OF_SERIES and max_length < (longest := task.test_length):
         raise InputError(
             f"--max-length {max_length} would cut the texts of {source}, which have up to {longest} tokens, "
             "and spoil their labels. Leave it out, or give the task a lower test_length."

@@ -9,6 +9,9 @@ from seqlabel.errors import InputError
 MAX_ROWS = 10_000_000
 MAX_NGRAMS = 8
 
+# The rules under which a caller's own tokens, joined by spaces, come back as they were.
+GIVEN_TOKENS = {"token_pattern": r"\S+", "lowercase": False, "char_ngrams": 0}
+
 _FOR_WORDS = ("token_pattern", "stop_words", "stem", "char_ngrams")
 # For each setting that can be out of place, the value at which it does nothing.
 _IDLE = {

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 from seqlabel.config.fields import Amount, Count, Meta, Positive, Rate, Whole, setting
 from seqlabel.errors import InputError
 
+ERRORS = ("loss", "rmse", "mse", "mae")  # the scores that are better when lower
+
 
 @dataclasses.dataclass(frozen=True)
 class StepSettings:
@@ -43,15 +45,16 @@ class TrainingSettings:
     context: Annotated[int, Meta(ge=0, le=20)] = setting(
         2, "Start each word's vector from the words this near it in the training texts; 0 starts at random."
     )
-    epochs: Count = setting(20, "Most passes over the training data.")
+    epochs: Count = setting(20, "Most epochs, after each of which the model is scored and saved.")
+    repeats: Annotated[int, Meta(ge=1, le=1_000)] = setting(1, "Passes over the training rows in an epoch.")
     batch_size: Count = setting(32, "Texts in one step, over all devices.")
-    monitor: Literal["accuracy", "loss", "macro_f1", "auc"] = setting(
-        "loss", "The validation score that picks the best epoch."
+    monitor: Literal["accuracy", "loss", "macro_f1", "auc", "rmse", "mae", "last"] = setting(
+        "loss", "The validation score that picks the best epoch, or 'last' to keep that one."
     )
     patience: Whole = setting(3, "Stop after this many epochs without a gain; 0 never stops early.")
     min_delta: Amount = setting(0.0, "The smallest gain that counts for --patience.")
-    validation_fraction: Annotated[float, Meta(gt=0, lt=1)] = setting(
-        0.1, "Share of the training rows that validates, if there is no validation source."
+    validation_fraction: Rate = setting(
+        0.1, "Share of the training rows that validates, if there is no validation source; 0 trains on all."
     )
     test_fraction: Rate = setting(0.0, "Share of all rows to hold out for testing.")
     folds: Annotated[int, Meta(ge=1, le=100)] = setting(

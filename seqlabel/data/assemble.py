@@ -1,9 +1,11 @@
 """From tables to a corpus: filter, label, drop duplicates, stop at the limit, and say what was left out."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +14,7 @@ from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.columns import Columns, choose
 from seqlabel.data.corpus import Corpus
 from seqlabel.data.filters import duplicate_keys, passes, refuse_rejected
-from seqlabel.data.labels import Labeller, class_name, flat
+from seqlabel.data.labels import Labeller, flat
 from seqlabel.data.names import TOTALS, key
 from seqlabel.data.spool import Spool
 from seqlabel.data.table import PLACE, ROW, NoLabelColumnError, Table
@@ -29,7 +31,7 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
     keys = pl.Series(dtype=pl.UInt64)
     dropped: Counter[str] = Counter()
     empty: list[tuple[str, int]] = []
-    headings: dict[str, tuple[str, ...]] = {}
+    headings: dict[str, Any] = {}
     rows = 0
     for columns, frame in _frames(tables, settings, labelled=True):
         table, headings = columns.table, headings or columns.by_name()
@@ -52,11 +54,12 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
         ):  # `concat` makes lists again if other rows differ
             labels = flat(labels)
         texts = columns.texts(frame)
-        if (blank := ~texts.str.contains(r"\S")).any():
+        if (blank := texts.bin.size() == 0 if table.channels else ~texts.str.contains(r"\S")).any():
             empty.append((table.place(frame, blank), int(blank.sum())))
-        declared = [class_name(table.names[column]) for column in columns.label if len(columns.label) > 1]
-        numbers = frame[ROW].to_numpy()
-        pieces.append(Corpus(spool.store(texts), numbers, labels, columns.others(frame), tuple(declared)))
+        piece = Corpus(spool.store(texts), frame[ROW].to_numpy(), labels, columns.others(frame))
+        pieces.append(
+            replace(piece, _declared=labeller.declared(table, columns.label), channels=table.channels)
+        )
         rows += len(frame)
         if settings.drop_duplicates:
             keys.append(duplicate_keys(columns, frame, settings.drop_duplicates))
@@ -68,6 +71,8 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
         after = f" left after {' and '.join(reasons)}" if reasons else ""
         raise (NoLabelColumnError if reasons else InputError)(f"{name} has no rows{after}.")
     if sum(count for _, count in empty) == rows:
+        if pieces[0].channels:
+            raise InputError(f"No series in {name} has a value.")
         raise InputError(f"Every text in {name} is empty. Check --text-column.")
     labeller.finish(name)
     corpus = replace(Corpus.concat(pieces), headings=headings)
@@ -85,8 +90,9 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
         kept = f"{len(corpus.classes):,} of the {classes:,} classes read"
         log.warning(f"{name}: --limit kept {settings.limit:,} rows, with {kept}.")
     if empty:
-        log.warning(f"{sum(count for _, count in empty):,} text(s) are empty, first in {empty[0][0]}.")
-    if len(corpus.classes) == 1 and (settings.limit or settings.threshold is not None):
+        noun = "series" if corpus.channels else "text(s)"
+        log.warning(f"{sum(count for _, count in empty):,} {noun} are empty, first in {empty[0][0]}.")
+    if len(corpus.label_counts()) == 1 and (settings.limit or settings.threshold is not None):
         flag = "--limit" if settings.threshold is None else "--threshold"
         log.warning(f"{name}: every row is of class {corpus.classes[0]!r}. Check {flag}.")
     return corpus
@@ -97,7 +103,8 @@ def unlabelled_chunks(tables: Iterable[Table], settings: ReadingSettings) -> Ite
         texts = columns.texts(frame)
         if not columns.table.fixed and (empty := (texts == "") & frame[PLACE].is_not_null()).any():
             log.warning(f"{empty.sum():,} text(s) are empty, first in {columns.table.place(frame, empty)}.")
-        yield replace(Corpus.of(texts), source_rows=frame[ROW].to_numpy(), columns=columns.others(frame))
+        blocks, numbers = Spool(in_memory=math.inf).store(texts), frame[ROW].to_numpy()
+        yield Corpus(blocks, numbers, columns=columns.others(frame), channels=columns.table.channels)
 
 
 def _frames(

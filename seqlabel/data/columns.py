@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -36,6 +37,8 @@ class Columns:
     kept: dict[str, int]
 
     def texts(self, frame: pl.DataFrame) -> pl.Series:
+        if self.table.channels:
+            return frame.to_series(0)
         texts, *others = (self.table.strings(frame, column) for column in self.text)
         for other in others:
             gap = pl.when((texts != "") & (other != "")).then(pl.lit(" ")).otherwise(pl.lit(""))
@@ -51,12 +54,12 @@ class Columns:
         label = f", label from {_names(self.table, self.label)}" if self.label else ""
         return f"text from column {_names(self.table, self.text)}{label}"
 
-    def by_name(self) -> dict[str, tuple[str, ...]]:
+    def by_name(self) -> dict[str, Any]:
         """The settings that find the text and label again by their headings, if they have any."""
         table, chosen = self.table, {"text_column": self.text, "label_column": self.label}
         headings = [table.names[column] for column in (*self.text, *self.label)]
         if table.fixed or any(name.isdecimal() or len(matches(table, name)) > 1 for name in headings):
-            return {}
+            return table.headings
         return {role: tuple(table.names[column] for column in columns) for role, columns in chosen.items()}
 
 
@@ -84,13 +87,13 @@ def find(table: Table, name: str, flag: str, by_number: bool = True) -> int:
 
 def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labelled: bool) -> Columns:
     """The columns that the settings name, and for the rest the one that leaves no doubt."""
-    wanted = dict.fromkeys(_asked(table, settings, "id_column"), "--id-column")
-    wanted |= dict.fromkeys(_asked(table, settings, "group_column") if labelled else (), "--group-column")
+    wanted = dict.fromkeys(asked(table, settings, "id_column"), "--id-column")
+    wanted |= dict.fromkeys(asked(table, settings, "group_column") if labelled else (), "--group-column")
     if table.fixed:
         return _fixed(table, settings, wanted, labelled)
     kept = {name: find(table, name, flag) for name, flag in wanted.items()}
-    text_names = _asked(table, settings, "text_column") or table.usual_columns[:1]
-    label_names = (_asked(table, settings, "label_column") or table.usual_columns[1:]) if labelled else ()
+    text_names = asked(table, settings, "text_column") or table.usual_columns[:1]
+    label_names = (asked(table, settings, "label_column") or table.usual_columns[1:]) if labelled else ()
     text = tuple(find(table, name, "--text-column") for name in text_names)
     label = tuple(find(table, name, "--label-column") for name in label_names)
     if len({*text, *label}) < len(text) + len(label):
@@ -124,7 +127,7 @@ def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labell
         label = (_only(table, "label", _label_candidates(table, free)),)
     if len(label) == 1 and not settings.label_separator and sample.dtypes[label[0]] != pl.List:
         labels = values[label[0]]
-        if labels.n_unique() > max(50, 0.9 * len(labels)) and _is_prose(labels):
+        if labels.n_unique() > max(50, 0.9 * len(labels)) and is_prose(labels):
             raise InputError(
                 f"{table.name}: nearly every row has a label of its own in column "
                 f"{_names(table, label)}, such as {shown(labels[0])}. {MISTAKEN}"
@@ -132,7 +135,7 @@ def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labell
     return Columns(table, text, label, kept)
 
 
-def _asked(table: Table, settings: ReadingSettings, setting: str) -> tuple[str, ...]:
+def asked(table: Table, settings: ReadingSettings, setting: str) -> tuple[str, ...]:
     """The columns that a setting names. The training's apply only to a table that has them."""
     names: tuple[str, ...] = getattr(settings, setting)
     if not is_inherited(settings, setting):
@@ -145,12 +148,12 @@ def _asked(table: Table, settings: ReadingSettings, setting: str) -> tuple[str, 
 
 def _text_candidates(table: Table, values: dict[int, pl.Series]) -> list[int]:
     """The columns with a text's name; else those that hold prose; else any that could be text."""
-    prose = [column for column in values if _is_prose(values[column])]
+    prose = [column for column in values if is_prose(values[column])]
     named = _named(table, list(values), "text", TEXT_NAMES)
     if prose:  # a column of ratings may be called "review"
         named = [column for column in named if not _is_number(values[column])]
     rest = [column for column in values if not _is_number(values[column])]
-    rest = [c for c in rest if key(table.names[c]) not in LABEL_NAMES and not _is_id(table.names[c])]
+    rest = [c for c in rest if key(table.names[c]) not in LABEL_NAMES and not is_id(table.names[c])]
     varied = [column for column in rest if not _repeats(values[column])]
     return named or prose or varied or rest
 
@@ -164,9 +167,9 @@ def _label_candidates(table: Table, values: dict[int, pl.Series]) -> list[int]:
             f"{table.name} has no label column, and {_names(table, [column])} holds objects, which are not "
             "read. Export the labels in a column of their own, or name theirs with --label-column."
         )
-    rest = [c for c in values if not _is_id(table.names[c]) and not values[c].str.contains(DATE).all()]
+    rest = [c for c in values if not is_id(table.names[c]) and not values[c].str.contains(DATE).all()]
     rest = [c for c in rest if not _identifies_rows(values[c])] or [
-        c for c in rest if len(values[c]) < 20 and not _is_prose(values[c]) and not _counts_rows(values[c])
+        c for c in rest if len(values[c]) < 20 and not is_prose(values[c]) and not counts_rows(values[c])
     ]
     is_about_row = len(rest) == 1 and re.search(ABOUT_ROW, table.names[rest[0]])
     return [] if is_about_row else rest
@@ -177,11 +180,12 @@ def _fixed(table: Table, settings: ReadingSettings, wanted: dict[str, str], labe
     if labelled and len(table.names) == 1:
         raise InputError(f"{table.name} is read as plain lines, which have no labels. Check --format.")
     roles = ("text_column", "label_column") if labelled else ("text_column",)
-    asked = [*(name for role in roles for name in _asked(table, settings, role)), *wanted]
-    if unused := [name for name in asked if not matches(table, name)]:
+    names = [*(name for role in roles for name in asked(table, settings, role)), *wanted]
+    unused = [name for name in names if not matches(table, name)]
+    if unused and "label_column" not in table.headings:  # or else they were looked for already
         log.info(f"{table.name} has no columns to choose from, so {listed(unused)} is not looked for.")
     kept = {name: find(table, name, flag) for name, flag in wanted.items() if name not in unused}
-    return Columns(table, (0,), (1,) if labelled else (), kept)
+    return Columns(table, (0,), tuple(range(1, 1 + table.label_columns)) if labelled else (), kept)
 
 
 def _missing(flag: str) -> type[InputError]:
@@ -212,7 +216,7 @@ def _only(table: Table, role: str, candidates: list[int]) -> int:
     )
 
 
-def _is_id(name: str) -> bool:
+def is_id(name: str) -> bool:
     return key(name) in ("id", "idx", "index") or name.endswith(("_id", ".id", "Id", "ID", " id"))
 
 
@@ -229,11 +233,11 @@ def _identifies_rows(values: pl.Series) -> bool:
     return values.n_unique() > 0.9 * len(values) and not (as_numbers(values) % 1 != 0).any()
 
 
-def _counts_rows(values: pl.Series) -> bool:
+def counts_rows(values: pl.Series) -> bool:
     return len(values) > 2 and (as_numbers(values).diff().fill_null(0) == 1).sum() == len(values) - 1
 
 
-def _is_prose(values: pl.Series) -> bool:
+def is_prose(values: pl.Series) -> bool:
     """Mostly different values, with spaces between letters or in a script that needs none."""
     values = values.filter(values != "")
     wordy = values.str.contains(r"\p{L}\S*\s+\S*\p{L}|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{4}")

@@ -16,12 +16,13 @@ from seqlabel.data.files import byte_blocks, line_blocks, suffix_of
 from seqlabel.data.records import json_lines_table, json_table
 from seqlabel.data.table import PLACE, Table, frame_of, shown
 from seqlabel.errors import InputError
+from seqlabel.series.ts import ts_table
 
 log = logging.getLogger(__name__)
 
 FORMATS = {
     **{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"},
-    **{".parquet": "parquet", ".pq": "parquet"},
+    **{".parquet": "parquet", ".pq": "parquet", ".ts": "ts", ".npz": "npz"},
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
 }
 DELIMITED = ("auto", "csv", "tsv")
@@ -44,6 +45,10 @@ def file_table(path: Path, settings: ReadingSettings, labelled: bool) -> Table:
     for option, formats in APPLIES_TO.items():
         if getattr(settings, option) is not None and format not in formats:
             log.warning(f"--{option} does not apply to {name}.")
+    if format == "ts":
+        return ts_table(path, settings, labelled)
+    if format == "npz":
+        raise InputError(f"{name} is an .npz file among others. Name it by itself.")
     if format == "parquet":
         return parquet_table(path)
     if format == "excel":

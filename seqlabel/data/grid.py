@@ -61,7 +61,7 @@ def grid_table(name: str, rows: Iterator[Row], settings: ReadingSettings, unit: 
     if not filled:
         return Table(name, [], iter(()))
     sample = [list(head[index][2]) for index in filled]
-    check_width(name, max(map(len, sample)))
+    check_width(name, max(map(len, sample)), is_series=_is_series(sample[-1]))
     first = f"{name}, {unit} {head[filled[0]][0]}"
     start = None if settings.header is False else _header_row(first, sample, settings)
     if start:
@@ -101,6 +101,10 @@ def _header_row(place: str, sample: list[list[str]], settings: ReadingSettings) 
         + ", or give ".join(["Remove it", *flags])
         + "."
     )
+
+
+def _is_series(cells: Sequence[str]) -> bool:
+    return len(cells) > 2 and all(map(is_number, cells[1:3]))
 
 
 def _title(cells: Sequence[str]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from seqlabel.config.inherited import is_inherited
@@ -21,6 +22,8 @@ ROW_OF_MARKS = "is a row of 0s and 1s, or of scores. Give the name or number of 
 OBJECT = r"""\[?\s*\{\s*["']"""
 PRINTED_LIST = r"^\s*[\[(](.*)[\])]\s*$"  # as pandas writes ['a', 'b'] into a CSV file
 MISSING = r"(?i)n\.?/?a\.?|<na>|nan|null|none|nil|#[a-z/0]+[!?]?|[-?.]+"  # among numbers
+TARGET = "value"  # the name of a regression's only target
+LARGEST_TARGET = 1e30
 YES_NO = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -72,6 +75,10 @@ class Labeller:
 
     def label(self, table: Table, frame: pl.DataFrame, columns: tuple[int, ...]) -> pl.Series:
         """A class or a list of classes for each row; null where the label map drops the row."""
+        if self.settings.is_regression:
+            numbers = [self._numbers(table, frame, column) for column in columns]
+            self.has_labelled = True
+            return pl.Series(np.stack(numbers, axis=1))
         if self.may_be_classes and self._are_classes([frame.to_series(column) for column in columns]):
             self.settings = replace(self.settings, threshold=None)
         self.may_be_classes = False
@@ -87,6 +94,23 @@ class Labeller:
             labels = self._classes(table, frame, columns[0])
         self.has_labelled = True
         return labels.cast(pl.List(pl.Categorical) if labels.dtype == pl.List else pl.Categorical)
+
+    def declared(self, table: Table, columns: tuple[int, ...]) -> tuple[str, ...]:
+        """The classes or the targets that several label columns name."""
+        if len(columns) == 1:
+            return (TARGET,) if self.settings.is_regression else ()
+        return tuple(class_name(table.names[column]) for column in columns)
+
+    def _numbers(self, table: Table, frame: pl.DataFrame, column: int) -> np.ndarray:
+        values = table.strings(frame, column).str.strip_chars()
+        self._require(table, frame, column, values.str.contains(rf"^(|{MISSING})$"))
+        numbers = table.numbers(frame, column, "--objective regression")
+        if (is_huge := numbers.abs() > LARGEST_TARGET).any():
+            raise InputError(
+                f"{table.place(frame, is_huge)} has the label {shown(values.filter(is_huge)[0])}, beyond "
+                f"the limit of ±{LARGEST_TARGET:g}. Correct it, or give the labels in a larger unit."
+            )
+        return numbers.to_numpy()
 
     def _are_classes(self, columns: list[pl.Series]) -> bool:
         """Whether these are no scores, as the training's labels were, but what its threshold made of them."""
@@ -110,7 +134,8 @@ class Labeller:
         if (bad := ~numbers.is_in([0.0, 1.0]).fill_null(False)).any():
             raise InputError(
                 f"{table.place(frame, bad)}: each of several label columns must hold 0 or 1, but "
-                f"{table.names[column]!r} holds {shown(values.filter(bad)[0])}. For scores, give --threshold."
+                f"{table.names[column]!r} holds {shown(values.filter(bad)[0])}. For scores, give "
+                "--threshold or --objective regression."
             )
         return numbers == 1
 
@@ -175,7 +200,7 @@ class Labeller:
         if len(self.classes) > MAX_CLASSES:
             return (
                 f"the labels pass the limit of {MAX_CLASSES:,} classes. {MISTAKEN} "
-                "If they are scores, give --threshold."
+                "If they are scores, give --threshold or --objective regression."
             )
         twin = self.seen.setdefault(_folded(name), name)
         if twin != name and self.settings.similar_labels == "refuse":

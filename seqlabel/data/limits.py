@@ -5,6 +5,7 @@ from seqlabel.errors import InputError
 MAX_FIELD = 20_000_000  # characters in one field, line or text file
 MAX_CLASSES = 10_000
 MAX_COLUMNS = 2_000
+MAX_SERIES_COLUMNS = 100_000
 MAX_WHOLE_FILE = 1_000_000_000  # bytes of a JSON array or a workbook, which are parsed in one piece
 MAX_EXPANSION = 500  # decompressed bytes per compressed byte...
 FREE_EXPANSION = 32_000_000  # ...beyond this many
@@ -25,8 +26,13 @@ def check_expansion(name: str, packed: int, unpacked: int) -> None:
         )
 
 
-def check_width(name: str, columns: int) -> None:
-    if columns > MAX_COLUMNS:
+def check_width(name: str, columns: int, is_series: bool = False) -> None:
+    if is_series and columns > MAX_SERIES_COLUMNS:
+        raise InputError(
+            f"{name} has {columns:,} columns, more than the limit of {MAX_SERIES_COLUMNS:,}. "
+            "Save series that long as .npz or .ts."
+        )
+    if not is_series and columns > MAX_COLUMNS:
         raise InputError(
             f"{name} has {columns:,} columns or keys, more than the limit of {MAX_COLUMNS:,}. "
             "Keep a row to a text, and list many labels in one field."

@@ -16,6 +16,8 @@ from seqlabel.data.folders import folder_table, parts_in
 from seqlabel.data.formats import file_table, lines_table
 from seqlabel.data.table import NoLabelColumnError, Parts, Table
 from seqlabel.errors import InputError, as_path, did_you_mean
+from seqlabel.series.arrays import npz_parts
+from seqlabel.series.tables import as_series_table
 
 log = logging.getLogger(__name__)
 
@@ -87,13 +89,17 @@ def _parts(source: str | Path, settings: ReadingSettings, labelled: bool) -> Par
             raise InputError(f"There is no file or folder {str(source)!r}.{_hint(str(source), path)}")
     except OSError as error:
         raise InputError(f"{str(source)[:200]!r} can't be read: {error.strerror}.") from error
+    if settings.format == "npz" or (settings.format == "auto" and path.suffix.lower() == ".npz"):
+        return npz_parts(path, settings, labelled)
     parts = (parts_in(path) if path.is_dir() else {}) or {"train": [path]}
     table = partial(_table, settings=settings, labelled=labelled)
     return {part: partial(map, table, shards) for part, shards in parts.items()}
 
 
 def _table(path: Path, settings: ReadingSettings, labelled: bool) -> Table:
-    return (folder_table if path.is_dir() else file_table)(path, settings, labelled)
+    if path.is_dir():
+        return folder_table(path, settings, labelled)
+    return as_series_table(file_table(path, settings, labelled), settings, labelled)
 
 
 def _tables(source: str | Path, parts: Parts, part: str, settings: ReadingSettings) -> Iterable[Table]:

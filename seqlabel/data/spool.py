@@ -42,7 +42,9 @@ class Spool:
         if (size := texts.estimated_size() + 16 * len(texts)) <= min(CHUNK, self._room):  # one quick block
             self._room -= size
             return [Block(texts.alias("text").clone, np.arange(len(texts), dtype=np.uint32))] if size else []
-        sizes = texts.str.len_bytes().to_numpy().astype(np.int64) + 16  # polars spends 16 bytes on a row
+        sizes = (
+            texts.cast(pl.Binary).bin.size().to_numpy().astype(np.int64) + 16
+        )  # polars spends 16 bytes on a row
         _, starts, lengths = np.unique(sizes.cumsum() // (2 * CHUNK), return_index=True, return_counts=True)
         blocks = []
         for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):

@@ -37,6 +37,9 @@ class Table:
     lone_labels_are_single: bool = False  # even under --literal-labels: the format has only lists
     class_names: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, for stored numbers
     order: np.ndarray | None = None  # each row's index in the source, if they come in another order
+    label_columns: int = 1  # of a fixed table
+    channels: int = 0  # if the first column holds numeric series; known once a row has been read
+    headings: dict[str, Any] = field(default_factory=dict)  # of series: settings to read like files by
 
     def place(self, frame: pl.DataFrame, rows: pl.Series) -> str:
         """The place of the first marked row, for a message."""
@@ -51,6 +54,8 @@ class Table:
     def strings(self, frame: pl.DataFrame, column: int) -> pl.Series:
         """A column as plain text: a list is joined by spaces, and a missing value is empty."""
         values = frame.to_series(column)
+        if values.dtype == pl.Binary:  # a series has no text
+            values = values.clear(len(values)).cast(pl.String)
         return (values.list.join(" ") if values.dtype == pl.List else values).fill_null("")
 
     def numbers(self, frame: pl.DataFrame, column: int, flag: str) -> pl.Series:

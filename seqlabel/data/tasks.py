@@ -10,8 +10,11 @@ import polars as pl
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.config.tasks import PREFIX, Task
 from seqlabel.data.table import Parts, Table, frame_of
+from seqlabel.series.values import Row, series_table
+from seqlabel.tasks import series
 from seqlabel.tasks.tokens import MAKERS
 
+PARTS = ("train", "validation", "test")
 SCORED_ROWS = 2_000  # in the test part, and at most in the validation part
 ONE_IN = 8  # of all possible texts of the trained lengths, one in this many belongs to validation
 
@@ -20,11 +23,24 @@ def task_parts(name: str, settings: ReadingSettings) -> Parts:
     task = Task.of(name)
 
     def table(part: str) -> list[Table]:
+        if task.name in series.MAKERS:
+            return [series_table(PREFIX + name, _series_rows(task, part), "row", settings)]
         texts, labels = zip(*_rows(task, part), strict=True)
         frame = frame_of([pl.Series(texts), pl.Series(labels)], range(1, len(texts) + 1))
         return [Table(PREFIX + name, ["text", "label"], iter([frame]), unit="row", fixed=True)]
 
-    return {part: functools.partial(table, part) for part in ("train", "validation", "test")}
+    return {part: functools.partial(table, part) for part in PARTS}
+
+
+def _series_rows(task: Task, part: str) -> Iterator[Row]:
+    """Real numbers never repeat, so each part needs only a stream of its own."""
+    random = np.random.default_rng([task.seed, PARTS.index(part)])
+    shortest, longest = (
+        (task.length + 1, task.test_length) if part == "test" else (task.shortest, task.length)
+    )
+    for number in range(1, 1 + (task.rows if part == "train" else SCORED_ROWS)):
+        values, target = series.MAKERS[task.name](random, int(random.integers(shortest, longest + 1)))
+        yield Row(number, values, [target])
 
 
 def _rows(task: Task, part: str) -> list[tuple[str, str]]:

@@ -15,6 +15,7 @@ from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.folders import PARTS
 from seqlabel.data.table import Parts, Table, frames_of
 from seqlabel.errors import InputError, did_you_mean
+from seqlabel.series.images import image_table
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ def tfds_parts(spec: str, settings: ReadingSettings) -> Parts:
     if split:
         if split not in splits:
             raise InputError(f"tfds:{name} has no split {split!r}, only {', '.join(splits)}.")
-        return {"train": partial(_table, builder, name, split)}
+        return {"train": partial(_table, builder, name, split, settings)}
     usable = {PARTS[split]: split for split in splits if split in PARTS and _has_labels(builder, split)}
     if "train" not in usable:
         raise InputError(
@@ -38,7 +39,11 @@ def tfds_parts(spec: str, settings: ReadingSettings) -> Parts:
         log.info(
             f"tfds:{name}: only labelled train, validation and test splits are read, not {', '.join(others)}."
         )
-    return {part: partial(_table, builder, name, usable[part]) for part in PARTS.values() if part in usable}
+    return {
+        part: partial(_table, builder, name, usable[part], settings)
+        for part in PARTS.values()
+        if part in usable
+    }
 
 
 def _prepared(name: str) -> Any:
@@ -51,8 +56,11 @@ def _prepared(name: str) -> Any:
         raise InputError(f"TensorFlow Datasets has no set {name!r}.{did_you_mean(name, known)}") from None
     except Exception as error:
         raise InputError(f"tfds:{name} can't be opened: {error}") from error
-    if not any(isinstance(feature, tfds.features.Text) for feature in _features(builder).values()):
-        raise InputError(f"tfds:{name} has no text feature. Choose a text classification set.")
+    has_text = any(isinstance(feature, tfds.features.Text) for feature in _features(builder).values())
+    if not (has_text or _image_keys(builder)):
+        raise InputError(
+            f"tfds:{name} has no text feature, nor labelled images. Choose a classification set."
+        )
     if builder.is_prepared():
         return builder
     _require_tensorflow(f"tfds:{name} is not in {builder.data_dir_root} yet, and preparing it")
@@ -92,6 +100,14 @@ def _features(builder: Any) -> dict[str, Any]:
     return {name: feature for name, feature in builder.info.features.items() if is_column(feature)}
 
 
+def _image_keys(builder: Any) -> tuple[str, str] | None:
+    """The features of the image and of its label, in a set that is about those."""
+    keys = builder.info.supervised_keys or ()
+    if len(keys) != 2 or not all(isinstance(key, str) for key in keys) or keys[1] not in _features(builder):
+        return None
+    return (keys[0], keys[1]) if isinstance(builder.info.features[keys[0]], tfds.features.Image) else None
+
+
 def _examples(builder: Any, split: str) -> Iterable[dict[str, Any]]:
     if builder.info.file_format in tfds.core.FileFormat.with_random_access():
         examples, expected = builder.as_data_source(split), builder.info.splits[split].num_examples
@@ -113,7 +129,7 @@ def _has_labels(builder: Any, split: str) -> bool:
     return not labels or any(first[name] >= 0 for name in labels)
 
 
-def _table(builder: Any, name: str, split: str) -> list[Table]:
+def _table(builder: Any, name: str, split: str, settings: ReadingSettings) -> list[Table]:
     def plain(feature: Any, value: Any) -> Any:
         if isinstance(feature, tfds.features.Sequence):
             return [plain(feature.feature, item) for item in value]
@@ -127,6 +143,10 @@ def _table(builder: Any, name: str, split: str) -> list[Table]:
             yield number, sum(len(cell) for cell in cells if isinstance(cell, str | bytes)), cells
 
     features = _features(builder)
+    if image_keys := _image_keys(builder):
+        image, label = image_keys
+        pairs = ((one[image], plain(features[label], one[label])) for one in _examples(builder, split))
+        return [image_table(f"tfds:{name}@{split}", pairs, settings)]
     keys = builder.info.supervised_keys or ()
     usual = tuple(keys) if len(keys) == 2 and all(isinstance(k, str) and k in features for k in keys) else ()
     return [Table(f"tfds:{name}@{split}", list(features), frames_of(rows()), unit="row", usual_columns=usual)]

@@ -14,12 +14,15 @@ from seqlabel.cells.base import Cell
 from seqlabel.cells.registry import bare_name, cell_name, find_cell, is_users
 from seqlabel.cells.spec import CellSpec, split_options
 from seqlabel.config.inherited import is_inherited, like_training
+from seqlabel.config.reading import ReadingSettings
 from seqlabel.config.settings import Settings
+from seqlabel.config.text import GIVEN_TOKENS
 from seqlabel.data.corpus import Corpus, as_corpus, class_name
+from seqlabel.data.in_memory import Kind
 from seqlabel.errors import InputError, did_you_mean
 from seqlabel.forking import check_not_forked
 from seqlabel.inference.fold_model import Explanation, FoldModel
-from seqlabel.inference.scoring import check_groups, check_labels, groups_of, targets_of
+from seqlabel.inference.scoring import check_channels, check_groups, check_labels, groups_of, targets_of
 from seqlabel.objectives import objective_of
 from seqlabel.objectives.base import Predictions
 from seqlabel.runs import locking
@@ -31,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 class Classifier:
-    """Texts in, labels out. Texts may be a list, an array, a pandas or polars column, or a `Corpus`."""
+    """Texts or series in, labels out. Rows may be a list, an array, a data frame's column, or a `Corpus`."""
 
     def __init__(
         self,
@@ -47,7 +50,8 @@ class Classifier:
     def __repr__(self) -> str:
         model = self.settings.model
         kind = "bag" if model.network == "bag" else model.cell
-        return f"Classifier({kind}, {len(self.classes)} classes, {self.parameters:,} parameters)"
+        outputs = "target(s)" if self.settings.reading.is_regression else "classes"
+        return f"Classifier({kind}, {len(self.classes)} {outputs}, {self.parameters:,} parameters)"
 
     @property
     def classes(self) -> list[Any]:
@@ -67,18 +71,24 @@ class Classifier:
         return {
             "parameters": self.parameters,
             "best_epoch": results["best_epochs"][0],
-            "validation": scores.get("validation") or scores["out-of-fold"],
+            "validation": scores.get("validation") or scores.get("out-of-fold"),
             "test": scores.get("test"),
             **{key: results[key] for key in ("best_epochs", "members", "seconds")},
         }
 
     def predict(self, texts: Any) -> list[Any]:
-        """A label for each text, or a list of labels if the model is multi-label."""
-        return self.objective.answers(self.predict_proba(texts), self.classes, self.thresholds())
+        """A label for each text, or a list of labels if the model is multi-label. For regression, numbers."""
+        return self.objective.answers(self.predictions(texts), self.classes, self.thresholds())
 
     def predict_proba(self, texts: Any, member: str | None = None) -> Predictions:
         """A row per text and a column per class. `member` picks "network" or "linear" of a blend."""
-        found = self.all_probabilities(_as_corpus(texts))
+        if self.settings.reading.is_regression:
+            raise InputError("A regression gives numbers, not probabilities. Use predict.")
+        return self.predictions(texts, member)
+
+    def predictions(self, texts: Any, member: str | None = None) -> Predictions:
+        """The probabilities or, for regression, a column of numbers for each target."""
+        found = self.all_probabilities(self.as_corpus(texts))
         if member is not None and member not in found:
             raise InputError(f"This model has no member {member!r}, only {', '.join(found)}.")
         return found[member or list(found)[-1]]
@@ -103,13 +113,13 @@ class Classifier:
         A `Corpus` brings its own labels, and the columns that `group_column` or the training named.
         """
         reading = like_training(self.settings.reading, {"group_column": group_column} if group_column else {})
-        corpus = _as_corpus(texts, labels, reading)
+        corpus = self.as_corpus(texts, labels, reading)
         check_labels(corpus, self.manifest, "The data")
         if not is_inherited(reading, "group_column"):
             check_groups(corpus, reading.group_column)
         return self.objective.score(
             targets_of(corpus, self.manifest),
-            self.predict_proba(corpus),
+            self.predictions(corpus),
             self.manifest.classes,
             thresholds=self.thresholds(),
             groups=groups_of(corpus, reading.group_column),
@@ -117,23 +127,36 @@ class Classifier:
 
     def embed(self, texts: Any) -> Float[np.ndarray, "texts width"]:
         """The pooled vector of each text. Those of several folds stand side by side."""
-        corpus = _as_corpus(texts)
+        corpus = self.as_corpus(texts)
         return np.concatenate([fold.run_network(corpus, pooled=True) for fold in self.fold_models], axis=1)
 
     def explain(self, texts: Any, label: Any = None) -> Any:
         """(token, weight) pairs: how far each token moved the network's log-odds of `label`.
 
         The label is the likeliest one unless given. One string gives one list, and several give a list each.
+        A series gives its values' weights as an array [time, channels].
         """
         if isinstance(texts, str):
             return self.explain([texts], label)[0]
-        corpus = _as_corpus(texts)
+        corpus = self.as_corpus(texts)
         if label is None:
-            targets = self.predict_proba(corpus).argmax(axis=1)
+            targets = self.objective.columns_to_explain(self.predictions(corpus))
         else:
             targets = np.full(len(corpus), self.class_number(label))
+        if self.manifest.channels:
+            arrays = [fold.explain_series(corpus, targets) for fold in self.fold_models]
+            return [np.mean(views, axis=0) for views in zip(*arrays, strict=True)]
         by_fold = [fold.explain(corpus, targets) for fold in self.fold_models]
         return [_mean_explanation(views) for views in zip(*by_fold, strict=True)]
+
+    def as_corpus(self, texts: Any, labels: Any = None, reading: ReadingSettings | None = None) -> Corpus:
+        """A caller's rows, read as the kind that the model was trained on."""
+        check_not_forked()
+        takes_tokens = self.settings.text.token_pattern == GIVEN_TOKENS["token_pattern"]
+        kind: Kind = "series" if self.manifest.channels else "tokens" if takes_tokens else "texts"
+        corpus = as_corpus(texts, labels, reading, kind)
+        check_channels(corpus, self.manifest, "The data")
+        return corpus
 
     def class_number(self, label: Any) -> int:
         """The label's column in `predict_proba`."""
@@ -155,7 +178,7 @@ class Classifier:
         with locking.claimed(run, overwrite):
             new = locking.new_run(run)
             for number, fold in enumerate(self.fold_models, 1):
-                fold.save_text(new.model(number))
+                fold.save_preprocessor(new.model(number))
                 fold.save_trained(new.model(number))
             self.save_results(new)
             new.write_manifest(self.manifest)
@@ -195,11 +218,6 @@ class Classifier:
         if self.results is None:
             raise InputError("This run has not finished. Go on with `seqlabel resume`.")
         return self.results
-
-
-def _as_corpus(*arguments: Any) -> Corpus:
-    check_not_forked()
-    return as_corpus(*arguments)
 
 
 def _mean_explanation(by_fold: Sequence[Explanation]) -> Explanation:

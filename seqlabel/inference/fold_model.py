@@ -1,4 +1,4 @@
-"""One trained network with its tokenizer. A classifier has one, or one for each fold."""
+"""One trained network with its tokenizer or scaler. A classifier has one, or one for each fold."""
 
 import dataclasses
 from pathlib import Path
@@ -13,7 +13,7 @@ from seqlabel.cells.spec import CellSpec
 from seqlabel.config.model import ModelSettings
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
-from seqlabel.inference.attribution import token_weights
+from seqlabel.inference.attribution import token_weights, value_weights
 from seqlabel.inference.forward import run_network
 from seqlabel.model_spec import ModelSpec, Weights
 from seqlabel.objectives.base import Objective, Outputs, Predictions
@@ -26,13 +26,15 @@ from seqlabel.runs.files import (
     write_json,
     write_weights,
 )
-from seqlabel.runs.folder import CALIBRATION, INITIAL, LINEAR, TEXT, WEIGHTS
+from seqlabel.runs.folder import CALIBRATION, INITIAL, LINEAR, SERIES, TEXT, WEIGHTS
+from seqlabel.series.scaler import Scaler
 from seqlabel.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from seqlabel.linear.model import LinearModel
 
 
+Preprocessor = Tokenizer | Scaler
 Explanation = list[tuple[str, float]]  # each token with its weight
 Temperature = Annotated[float, msgspec.Meta(ge=1e-9)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -60,7 +62,7 @@ class Calibration(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 @dataclasses.dataclass
 class FoldModel:
-    tokenizer: Tokenizer
+    preprocessor: Preprocessor
     spec: ModelSpec
     weights: Weights
     objective: Objective
@@ -70,7 +72,7 @@ class FoldModel:
     def run_network(self, texts: Corpus, pooled: bool = False) -> Float[np.ndarray, "texts _"]:
         """The network's outputs, or its pooled vectors."""
         self.weights = jax.device_put(self.weights) if _is_on_host(self.weights) else self.weights
-        return run_network(self.spec, self.weights, self.tokenizer.encode(texts.chunks()), pooled)
+        return run_network(self.spec, self.weights, self.preprocessor.encode(texts.chunks()), pooled)
 
     def outputs(self, texts: Corpus) -> dict[str, Outputs]:
         """Those of the network, and of any linear model."""
@@ -84,22 +86,26 @@ class FoldModel:
 
     def explain(self, texts: Corpus, classes: np.ndarray) -> list[Explanation]:
         """For each text, how far each token moved the network towards that text's entry of `classes`."""
-        encoded = self.tokenizer.encode(texts.chunks())
+        tokenizer, temperature = self.preprocessor, self.calibration.temperature
+        assert isinstance(tokenizer, Tokenizer)
+        encoded = tokenizer.encode(texts.chunks())
         by_text = token_weights(self.spec, self.objective, self.weights, encoded, classes)
         return [
-            list(
-                zip(
-                    self.tokenizer.tokens(text),
-                    (weights / self.calibration.temperature).tolist(),
-                    strict=True,
-                )
-            )
+            list(zip(tokenizer.tokens(text), (weights / temperature).tolist(), strict=True))
             for text, weights in zip(texts.texts, by_text, strict=True)
         ]
 
-    def save_text(self, folder: Path) -> None:
-        with sealing(folder / TEXT) as draft:
-            self.tokenizer.save(draft)
+    def explain_series(self, series: Corpus, classes: np.ndarray) -> list[Float[np.ndarray, "time channels"]]:
+        """The same for each value of each series."""
+        scaler, temperature = self.preprocessor, self.calibration.temperature
+        assert isinstance(scaler, Scaler)
+        scaled = scaler.encode(series.chunks())
+        by_row = value_weights(self.spec, self.objective, self.weights, scaled, classes)
+        return [scaler.by_step(*row) / temperature for row in zip(by_row, scaled.full_lengths, strict=True)]
+
+    def save_preprocessor(self, folder: Path) -> None:
+        with sealing(folder / (SERIES if isinstance(self.preprocessor, Scaler) else TEXT)) as draft:
+            self.preprocessor.save(draft)
 
     def save_initial(self, folder: Path) -> None:
         write_weights(folder / INITIAL, self.weights)
@@ -119,11 +125,12 @@ class FoldModel:
         objective: Objective,
         weights_file: str = WEIGHTS,
     ) -> "FoldModel":
-        check_seal(folder / TEXT)
-        tokenizer = Tokenizer.load(folder / TEXT)
-        spec = ModelSpec(settings, cell, tokenizer.size, objective.outputs)
+        kind, name = (Scaler, SERIES) if (folder / SERIES).exists() else (Tokenizer, TEXT)
+        check_seal(folder / name)
+        preprocessor = kind.load(folder / name)
+        spec = ModelSpec(settings, cell, preprocessor.size, objective.outputs)
         weights = read_weights(folder / weights_file, spec.shapes)
-        model = FoldModel(tokenizer, spec, dict[str, Any](weights), objective)
+        model = FoldModel(preprocessor, spec, dict[str, Any](weights), objective)
         if (folder / CALIBRATION).exists():
             model.calibration = read_json(folder / CALIBRATION, Calibration)
             if not model.calibration.best_epoch:

@@ -10,11 +10,13 @@ from jaxtyping import Array, Float, PyTree
 
 from seqlabel.batching.packing import Packed, Rows, check_ids, per_position, with_positions
 from seqlabel.batching.plans import block_size, prediction_batches
+from seqlabel.batching.series import series_batches
 from seqlabel.gpus import warn_if_cuda_failed
 from seqlabel.inference.sharded import ShardedPredictor
 from seqlabel.model_spec import ModelSpec, Weights
 from seqlabel.nn.arrays import Mask
 from seqlabel.nn.compiling import Compiled
+from seqlabel.series.scaler import Scaled
 from seqlabel.text.encoded import Encoded
 
 IN_FLIGHT = 2  # batches that the device may be behind the host
@@ -22,13 +24,16 @@ ACCELERATOR_NUMBERS = 2**26  # positions × width of a batch there; a layer hold
 
 
 def run_network(
-    spec: ModelSpec, weights: Weights, texts: Encoded, pooled: bool = False
+    spec: ModelSpec, weights: Weights, texts: Encoded | Scaled, pooled: bool = False
 ) -> Float[np.ndarray, "texts _"]:
-    """The outputs for each text, or its pooled vector."""
-    check_ids(texts, spec.vocabulary)
-    vocabulary = spec.vocabulary if texts.pieces is None else math.inf
+    """The outputs for each text or series, or its pooled vector."""
     width = max(128, spec.settings.hidden, spec.settings.embedding)
-    batches = prediction_batches(texts, vocabulary, 0 if _is_on_cpu() else ACCELERATOR_NUMBERS // width)
+    positions = 0 if _is_on_cpu() else ACCELERATOR_NUMBERS // width
+    if isinstance(texts, Scaled):
+        batches = series_batches(texts, positions)
+    else:
+        check_ids(texts, spec.vocabulary)
+        batches = prediction_batches(texts, spec.vocabulary if texts.pieces is None else math.inf, positions)
     return run_batches(spec, weights, batches, len(texts), pooled)
 
 

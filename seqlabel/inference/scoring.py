@@ -20,10 +20,35 @@ def targets_of(corpus: Corpus, manifest: RunManifest) -> Targets:
     return objective_of(manifest).targets(corpus, manifest.classes)
 
 
+def check_channels(corpus: Corpus, manifest: RunManifest, name: str) -> None:
+    """Refuse rows of another kind than the training's."""
+    found, trained = corpus.channels, manifest.channels
+    if found == trained or not len(corpus):
+        return
+    if not (found and trained):
+        kinds = ("numeric series", "texts") if found else ("texts", "numeric series")
+        remedy = (
+            "Name its text with --text-column" if found else "Give a .ts or .npz file, or a table of numbers"
+        )
+        raise InputError(f"{name} holds {kinds[0]}, and the model was trained on {kinds[1]}. {remedy}.")
+    flat = f", or divide a file's flat rows into steps with --channels {trained}" if found == 1 else ""
+    raise InputError(
+        f"{name} has {found:,} channel(s), and the model was trained on {trained:,}. "
+        f"Give series of the shape [rows, time, {trained}]{flat}."
+    )
+
+
 def check_labels(corpus: Corpus, manifest: RunManifest, name: str) -> None:
     """Name the labels that training never saw, and refuse data that can't be scored at all."""
     if not corpus.classes:
         raise InputError(f"{name} has no labelled rows.")
+    check_channels(corpus, manifest, name)
+    if corpus.is_regression != bool(manifest.target_means):
+        objective = "regression" if manifest.target_means else "classification"
+        raise InputError(f"{name} was not read for {objective}. Read it with --objective {objective}.")
+    if corpus.is_regression:
+        targets_of(corpus, manifest)  # refuses other targets
+        return
     if corpus.multi_label and not manifest.multi_label:
         raise InputError(f"{name} has several labels in a row, and the model gives one.")
     unseen = [label for label in corpus.classes if label not in manifest.classes]

@@ -84,6 +84,12 @@ def compare(
                 parts: Splits = requests[0].read()
             else:
                 parts = _in_memory(source, validation, test, requests[0].provisional.reading)
+            if parts["train"].is_regression and "metric" not in own:
+                design = dataclasses.replace(design, metric="rmse")
+            if parts["train"].channels and None in kinds.values():
+                raise InputError(
+                    "The linear model reads n-grams of texts. For series, leave it out of --cells."
+                )
             experiment = _Experiment(design, kinds, points, requests, parts)
             results = experiment.run(folder)
             if folder:
@@ -141,8 +147,10 @@ class _Experiment:
         trials: Trials = {name: {} for name in self.kinds}
         for (name, point, _), trial in zip(runs, finished, strict=True):
             trials[name].setdefault(point, []).append(trial)
-        source = self.manifest.sources.get("train")
-        return summarize(trials, self.design, self.own_points, self.seeds, list(self.runner.scored)[-1]) | {
+        source, part = self.manifest.sources.get("train"), list(self.runner.scored)[-1]
+        headline = self.runner.objective.headline
+        return summarize(trials, self.design, self.own_points, self.seeds, part, headline) | {
+            "noun": self.runner.fold.train.noun,
             "title": (source or "Comparison").rstrip("/").rpartition("/")[2],
             "rows": {"train": len(self.runner.fold.train)}
             | {n: len(p) for n, p in self.runner.scored.items()},
@@ -173,7 +181,7 @@ class _Experiment:
         return kind, settings
 
     def _plan(self) -> folders.Plan:
-        found = (self.runner.fitted(settings.text).vectors for settings in self.settings)
+        found = (self.runner.fitted(settings).vectors for settings in self.settings)
         tables = [zlib.crc32(vectors.table.tobytes()) for vectors in found if vectors]
         return {
             "settings": dataclasses.asdict(self.design) | {"grid": self.points} | self.manifest.settings,
@@ -220,7 +228,9 @@ def _request(
         log.warning("Cells are compared alone and on one split: the recipe's folds and blend are left out.")
     for kind in cells:
         engine_name(asked.model, kind)
-    return dataclasses.replace(request, given=request.given | {"folds": 1, "blend": False})
+    return dataclasses.replace(
+        request, given=request.given | {"folds": 1, "blend": False}, must_validate=True
+    )
 
 
 def _in_memory(source: Any, validation: Any, test: Any, reading: ReadingSettings) -> Splits:

@@ -9,8 +9,7 @@ from jaxtyping import Float
 from matplotlib.figure import Figure
 
 from seqlabel.analysis.formatting import printable, shorten
-from seqlabel.analysis.lab_plots import colour
-from seqlabel.analysis.plots import STYLE
+from seqlabel.analysis.plots import STYLE, numbered_colour
 from seqlabel.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ def plot_gradient_norms(
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(6.4, 3.6), layout="constrained")
         axes = figure.subplots()
-        lines = [axes.plot(values, color=colour(n))[0] for n, values in enumerate(named.values())]
+        lines = [axes.plot(values, color=numbered_colour(n))[0] for n, values in enumerate(named.values())]
         axes.set_yscale("log", nonpositive="mask")
         axes.set(xlabel="Tokens from the end", ylabel="Norm of the gradient")
         if isinstance(norms, Mapping):

@@ -26,6 +26,7 @@ from seqlabel.nn.compiling import Compiled, random_key
 from seqlabel.nn.dropout import zoneout
 from seqlabel.nn.scan import masked_step
 from seqlabel.text.encoded import Encoded
+from seqlabel.text.tokenizer import Tokenizer
 
 Subject = Classifier | CellLike
 RANDOM_TEXTS, RANDOM_LENGTH = 16, 64  # what a cell alone reads if it is given no texts
@@ -57,7 +58,7 @@ def token_states(
         return token_states(subject, [texts], layer=layer, backward=backward, **settings)[0]
     texts = as_corpus(texts).texts
     probe, weights, encoded = _prepare(subject, texts, layer, backward, settings)
-    split = subject.fold_models[0].tokenizer.tokens if isinstance(subject, Classifier) else str.split
+    split = _tokenizer(subject).tokens if isinstance(subject, Classifier) else str.split
     found: dict[int, States] = {}
     for row, arrays in _by_text(_states, probe, weights, encoded):
         found[row] = States(split(texts[row]), dict(zip(probe.spec.cell.kind.states, arrays, strict=True)))
@@ -93,6 +94,13 @@ def gradient_norms(
     return totals / counts
 
 
+def _tokenizer(model: Classifier) -> Tokenizer:
+    tokenizer = model.fold_models[0].preprocessor
+    if not isinstance(tokenizer, Tokenizer):
+        raise InputError("This looks inside models of texts. For a model of series, use its explain.")
+    return tokenizer
+
+
 def _prepare(
     subject: Subject, texts: list[str], layer: int, backward: bool, settings: dict[str, Any]
 ) -> tuple[_Probe, Weights, Encoded]:
@@ -103,7 +111,7 @@ def _prepare(
     if isinstance(subject, Classifier):
         fold = subject.fold_models[0]
         spec, weights = fold.spec, fold.weights
-        encoded = fold.tokenizer.encode(as_corpus(texts).chunks())
+        encoded = _tokenizer(subject).encode(as_corpus(texts).chunks())
     else:
         spec, weights, encoded = _untrained(find_cell(subject), texts, **settings)
     model = spec.settings
@@ -146,7 +154,7 @@ def _trace(
 ) -> tuple[State, State]:
     """The cell's last state and all its states, with `perturbations` added to each as it is made."""
     network, settings = probe.spec.assemble(weights), probe.spec.settings
-    x, encoder = materialize(network.embedding(tokens)), network.encoder
+    x, encoder = materialize(network.embed(tokens)), network.encoder
     cell = encoder.layers[probe.layer].cells[int(probe.backward)]
     if probe.layer:
         encoder.layers = nnx.List(list(encoder.layers)[: probe.layer])

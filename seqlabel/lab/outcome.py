@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from seqlabel.analysis.formatting import UNDEFINED, count
+from seqlabel.analysis.formatting import METRIC_NAMES, UNDEFINED, count, figure
 from seqlabel.analysis.notebook import Page
 from seqlabel.analysis.predictions import csv_text
 from seqlabel.analysis.report import render_template
@@ -16,7 +16,7 @@ from seqlabel.config.lab import LINEAR
 from seqlabel.runs.files import write_bytes, write_json
 from seqlabel.runs.folder import REPORT, RESULTS
 
-METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro F1", "auc": "ROC AUC", "loss": "Loss"}
+IN_PERCENT = ("accuracy", "macro_f1", "auc")
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -63,6 +63,10 @@ class Comparison(Outcome):
     def cells(self) -> dict[str, dict[str, Any]]:
         """For each cell its `mean`, `interval`, `difference`, `parameters` and more."""
         return self.results["cells"]
+
+    @property
+    def is_in_percent(self) -> bool:
+        return self.results["metric"] in IN_PERCENT
 
     def table(self) -> Table:
         rows = [self._row(name, cell) for name, cell in self.cells.items()]
@@ -126,14 +130,15 @@ class Comparison(Outcome):
 
     def _notes(self) -> list[str]:
         results, seeds = self.results, len(self.results["seeds"])
-        part, unit = results["part"], "" if results["metric"] == "loss" else ", in percent"
+        part, unit = results["part"], ", in percent" if self.is_in_percent else ""
+        noun = results["noun"]
         chosen = "epoch and grid point" if self.grid() else "epoch"
         notes = [
-            f"Mean of {seeds} seed{'s' * (seeds > 1)} on {results['rows'][part]:,} {part} texts{unit}. "
-            "Intervals cover the choice of seed, not that of the texts or the split.",
+            f"Mean of {seeds} seed{'s' * (seeds > 1)} on {results['rows'][part]:,} {part} {noun}{unit}. "
+            f"Intervals cover the choice of seed, not that of the {noun} or the split.",
             f"Each {chosen} was chosen on validation data."
             if part == "test"
-            else f"There is no test part, and these texts also chose each {chosen}, "
+            else f"There is no test part, and these {noun} also chose each {chosen}, "
             "which flatters the networks. Add --test or --test-fraction.",
         ]
         if len(self.cells) > 1:
@@ -150,6 +155,8 @@ class Comparison(Outcome):
             return UNDEFINED
         if self.results["metric"] == "loss":
             return f"{value:{sign}.3f}"
+        if not self.is_in_percent:
+            return figure(value, sign)
         return f"{99.9 if 0.999 < value < 1 else 100 * value:{sign}.1f}"  # only what is perfect reads as 100
 
     def _interval(self, ends: Sequence[float] | None) -> str:

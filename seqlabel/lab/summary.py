@@ -8,6 +8,7 @@ import numpy as np
 
 from seqlabel.analysis import statistics as paired
 from seqlabel.config.lab import LINEAR, CompareSettings
+from seqlabel.config.training import ERRORS
 from seqlabel.lab.trials import Trial
 
 Trials = dict[str, dict[int, list[Trial]]]  # by cell, by grid point, by seed
@@ -17,9 +18,14 @@ NO_SPREAD = 1e-10
 
 
 def summarize(
-    trials: Trials, design: CompareSettings, points: Points, seeds: list[int], part: str
+    trials: Trials,
+    design: CompareSettings,
+    points: Points,
+    seeds: list[int],
+    part: str,
+    headline: str = "accuracy",
 ) -> dict[str, Any]:
-    """Each cell at its best grid point, scored on `part`."""
+    """Each cell at its best grid point, scored on `part`. Its curves show the `headline` score."""
     metric = design.metric
     best = {
         name: min((_rank(runs, metric), p) for p, runs in tried.items())[1] for name, tried in trials.items()
@@ -31,12 +37,12 @@ def summarize(
     for name, cell in cells.items():
         runs = trials[name][best[name]]
         if cell["interval"]:  # a t interval can reach past what the score can be
-            cell["interval"] = np.clip(cell["interval"], 0, None if metric == "loss" else 1).tolist()
+            cell["interval"] = np.clip(cell["interval"], *_bounds(metric)).tolist()
         if cell["difference"]:
             cell["difference"]["verdict"] = _verdict(cell["difference"], metric)
         cell |= {
             "scores": scores[name],
-            "validation_accuracy": paired.summarize(_scores(runs, "validation", "accuracy"))["mean"],
+            f"validation_{headline}": paired.summarize(_scores(runs, "validation", headline))["mean"],
             "parameters": runs[0].parameters,
             "outside_embedding": runs[0].outside_embedding,
             "hidden": runs[0].hidden,
@@ -50,10 +56,11 @@ def summarize(
                 if len(points[name]) > 1
             ],
             **_speed(runs),
-            **_curves([trial for trial in runs if not trial.diverged]),
+            **_curves([trial for trial in runs if not trial.diverged], headline),
         }
     return {
         "metric": metric,
+        "headline": headline,
         "part": part,
         "reference": design.reference,
         "seeds": seeds,
@@ -69,6 +76,12 @@ def summarize(
     }
 
 
+def _bounds(metric: str) -> tuple[float, float]:
+    if metric in ERRORS:
+        return 0, np.inf
+    return -np.inf if metric == "r2" else 0, 1
+
+
 def _scores(runs: Sequence[Trial], part: str, metric: str) -> list[float | None]:
     return [None if trial.diverged else trial.scores[part][metric] for trial in runs]
 
@@ -76,14 +89,14 @@ def _scores(runs: Sequence[Trial], part: str, metric: str) -> list[float | None]
 def _rank(runs: Sequence[Trial], metric: str) -> tuple[float, ...]:
     """Lower is better: fewer diverged runs, then the validation score, then the validation loss."""
     score, loss = (paired.summarize(_scores(runs, "validation", name)) for name in (metric, "loss"))
-    sign = 1 if metric == "loss" else -1
+    sign = 1 if metric in ERRORS else -1
     return score["missing"], round(sign * (score["mean"] or 0), 12), loss["mean"] or 0
 
 
 def _verdict(difference: Mapping[str, Any], metric: str) -> str:
     if difference["p_value"] is None:
         return "too few runs to tell"
-    side = "better" if (difference["mean"] > 0) != (metric == "loss") else "worse"
+    side = "better" if (difference["mean"] > 0) != (metric in ERRORS) else "worse"
     if difference["p_value"] < LEVEL:
         return side
     # With no spread there is no t test, and the sign test needs six seeds: say only what was seen.
@@ -108,15 +121,19 @@ def _speed(runs: Sequence[Trial]) -> dict[str, float | None]:
     }
 
 
-def _curves(runs: Sequence[Trial]) -> dict[str, Any]:
+def _curves(runs: Sequence[Trial], headline: str) -> dict[str, Any]:
     """Means over the seeds: by epoch, for as long as they all ran, and by length."""
     epochs = list(zip(*(trial.history for trial in runs), strict=False))
     by_epoch = {
         key: [statistics.fmean(figures[key] for figures in records) for records in epochs]
-        for key in ("loss", "validation_loss", "validation_accuracy")
+        for key in ("loss", "validation_loss", f"validation_{headline}")
     }
     by_length = {
-        part: binned | {"accuracy": np.mean([t.by_length[part]["accuracy"] for t in runs], axis=0).tolist()}
+        part: binned
+        | {
+            score: np.mean([trial.by_length[part][score] for trial in runs], axis=0).tolist()
+            for score in binned.keys() - {"lengths", "rows"}
+        }
         for part, binned in (runs[0].by_length.items() if runs else ())
     }
     return {"by_epoch": by_epoch, "by_length": by_length}

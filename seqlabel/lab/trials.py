@@ -1,4 +1,4 @@
-"""The runs of a comparison. They share one split, and a tokenizer wherever their settings allow."""
+"""The runs of a comparison. They share one split, and a preprocessor wherever their settings allow."""
 
 import logging
 import queue
@@ -10,8 +10,8 @@ import jax
 import msgspec
 import numpy as np
 
-from seqlabel.analysis.lengths import accuracy_by_length
 from seqlabel.cells.spec import CellSpec
+from seqlabel.config.series import SeriesSettings
 from seqlabel.config.settings import Settings
 from seqlabel.config.text import TextSettings
 from seqlabel.data.corpus import Corpus
@@ -24,14 +24,12 @@ from seqlabel.model_spec import ModelSpec
 from seqlabel.objectives import objective_of
 from seqlabel.objectives.base import Outputs
 from seqlabel.runs.manifest import RunManifest
-from seqlabel.text.tokenizer import Fitted, fit_tokenizer
 from seqlabel.training.calibration import calibrate
 from seqlabel.training.devices import Devices
 from seqlabel.training.fitting import TrainingSpec, finish_model, train_network, untrained_model
+from seqlabel.training.inputs import Fitted, fit_preprocessor
 from seqlabel.training.signals import Signals
 from seqlabel.training.splits import Splits, split
-
-METRICS = ("accuracy", "macro_f1", "auc", "loss")
 
 
 class Trial(msgspec.Struct, kw_only=True):
@@ -59,25 +57,23 @@ class TrialRunner:
             {"test": parts["test"]} if "test" in parts else {}
         )
         self.targets = {name: targets_of(corpus, manifest) for name, corpus in self.scored.items()}
-        self._fitted: dict[TextSettings, Fitted] = {}
-        tokenizer = self.fitted(settings.text).tokenizer
+        self._fitted: dict[tuple[TextSettings, SeriesSettings], Fitted] = {}
+        preprocessor = self.fitted(settings).preprocessor
         self.lengths = {
-            name: tokenizer.encode(part.chunks()).full_lengths for name, part in self.scored.items()
+            name: preprocessor.encode(part.chunks()).full_lengths for name, part in self.scored.items()
         }
 
-    def fitted(self, text: TextSettings) -> Fitted:
-        if text not in self._fitted:
-            self._fitted[text] = fit_tokenizer(text, self.fold.train.chunks)
-        return self._fitted[text]
+    def fitted(self, settings: Settings) -> Fitted:
+        if (key := (settings.text, settings.series)) not in self._fitted:
+            self._fitted[key] = fit_preprocessor(settings, self.fold.train)
+        return self._fitted[key]
 
     def model_spec(self, cell: CellSpec, settings: Settings) -> ModelSpec:
-        return self._spec(cell, settings, self.devices[0]).model_spec(
-            self.fitted(settings.text).tokenizer.size
-        )
+        return self._spec(cell, settings, self.devices[0]).model_spec(self.fitted(settings).preprocessor.size)
 
     def check_fits(self, cell: CellSpec, settings: Settings) -> None:
-        tokenizer, texts, _ = self.fitted(settings.text)
-        self._spec(cell, settings, self.devices[0]).check_fits(tokenizer.size, texts)
+        preprocessor, texts, _ = self.fitted(settings)
+        self._spec(cell, settings, self.devices[0]).check_fits(preprocessor.size, texts)
 
     def run_all(self, jobs: Sequence[Callable[[Devices], Trial]]) -> list[Trial]:
         """In turn or, with several accelerators, side by side: each takes the next job when it is free."""
@@ -106,7 +102,7 @@ class TrialRunner:
 
     def run_network(self, cell: CellSpec, settings: Settings, devices: Devices) -> Trial:
         spec, started = self._spec(cell, settings, devices), time.perf_counter()
-        model, texts = untrained_model(spec, self.fitted(settings.text))
+        model, texts = untrained_model(spec, self.fitted(settings))
         trial = Trial(
             parameters=model.spec.parameters,
             outside_embedding=outside_embedding(model.spec),
@@ -137,7 +133,7 @@ class TrialRunner:
 
     def _spec(self, cell: CellSpec, settings: Settings, devices: Devices) -> TrainingSpec:
         spec = TrainingSpec(settings, cell, self.objective, self.manifest.classes, devices)
-        return spec.with_vectors_of(self.fitted(settings.text))
+        return spec.with_vectors_of(self.fitted(settings))
 
     def _score(
         self,
@@ -153,5 +149,7 @@ class TrialRunner:
                 raise DivergedError(f"The outputs on the {name} part aren't finite.")
             predictions = calibration.predictions(self.objective, outputs)[member]
             scores = self.objective.score(targets, predictions, self.manifest.classes, thresholds=thresholds)
-            trial.scores[name] = {metric: scores[metric] for metric in METRICS}
-            trial.by_length[name] = accuracy_by_length(targets, predictions, self.lengths[name], thresholds)
+            trial.scores[name] = {metric: scores[metric] for metric in self.objective.compared}
+            trial.by_length[name] = self.objective.by_length(
+                targets, predictions, self.lengths[name], thresholds
+            )

@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 
 from seqlabel.config.text import TextSettings
 from seqlabel.linear.ngrams import Ngrams, features
-from seqlabel.objectives import Binary, MultiLabel, Objective
+from seqlabel.objectives import Binary, MultiLabel, Objective, Regression
 from seqlabel.text.tokenizer import fit_tokenizer
 
 Chunks = Callable[[], Iterable[pl.Series]]
@@ -101,6 +101,11 @@ def fit(
         inputs = features(views, presences)
         presences.clear()
         share = MAX_WORK / max(inputs.nnz * outputs, 1)
+        if isinstance(objective, Regression):
+            weight, bias = _fit_ridge(inputs, objective.for_loss(targets[shard]))
+            weights += weight / len(shards)
+            biases += bias / len(shards)
+            continue
         for output in range(outputs):
             positive = targets[shard, output] if multi_label else targets[shard] == (1 if binary else output)
             weight, bias = _fit_output(inputs, positive, recipe, share, own_ratio=multi_label)
@@ -125,6 +130,15 @@ def _ratio(inputs: csr_array, positive: Column) -> PerNgram:
     inside = _texts_with(inputs[positive]) + 1
     outside = _texts_with(inputs) - inside + 2
     return abs(np.log(inside / inside.sum() * outside.sum() / outside))
+
+
+def _fit_ridge(
+    inputs: csr_array, targets: Float[np.ndarray, "rows outputs"]
+) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.linear_model import Ridge
+
+    model = Ridge(alpha=1.0, solver="sparse_cg").fit(inputs, targets)
+    return model.coef_.reshape(targets.shape[1], -1).T, model.intercept_
 
 
 def _fit_output(

@@ -37,7 +37,7 @@ class Network(nnx.Module):
 
     def __init__(
         self,
-        embedding: Embedding,
+        embedding: Embedding | None,
         encoder: RNN,
         convolution: Convolution | None,
         pooling: Pooling,
@@ -66,7 +66,10 @@ class Network(nnx.Module):
         return self.pooling(outputs, mask)
 
     def embed(self, inputs: Inputs, rngs: nnx.Rngs | None = None) -> Sequence:
-        return self.embedding(inputs, rngs) if isinstance(inputs, Tokens) else inputs
+        if not isinstance(inputs, Tokens):
+            return inputs
+        assert self.embedding is not None
+        return self.embedding(inputs, rngs)
 
     def precompute(self, inputs: Inputs) -> Sequence:
         """Inputs with the same results, in which the work on each distinct word is done. For prediction."""
@@ -75,4 +78,4 @@ class Network(nnx.Module):
 
     def faded(self, tokens: Tokens, mask: Mask, strength: Float[Array, "time batch"]) -> Logits:
         """The logits when each token's vector is scaled by its `strength`."""
-        return self(materialize(self.embedding(tokens)) * strength[..., None], mask)
+        return self(materialize(self.embed(tokens)) * strength[..., None], mask)

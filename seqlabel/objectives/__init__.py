@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from seqlabel.objectives.base import Objective
 from seqlabel.objectives.multi_label import MultiLabel
+from seqlabel.objectives.regression import Regression
 from seqlabel.objectives.single_label import Binary, Multiclass
 
 if TYPE_CHECKING:
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 def objective_of(manifest: "RunManifest") -> Objective:
     classes = len(manifest.classes)
+    if manifest.target_means:
+        return Regression(classes, means=manifest.target_means, deviations=manifest.target_deviations)
     if manifest.multi_label:
         return MultiLabel(classes)
     return Binary(classes) if classes == 2 else Multiclass(classes)

@@ -29,6 +29,8 @@ class Objective(abc.ABC):
     custom_loss: Loss | None = None
 
     metric_names: ClassVar[tuple[str, ...]]  # the keys of `row_metrics`
+    headline: ClassVar[str]  # the score that is shown first
+    compared: ClassVar[tuple[str, ...]]  # the scores that a comparison keeps
 
     @property
     def outputs(self) -> int:
@@ -38,6 +40,10 @@ class Objective(abc.ABC):
     @abc.abstractmethod
     def targets(self, corpus: "Corpus", classes: Sequence[str]) -> Targets:
         """The corpus's labels as an array."""
+
+    def for_loss(self, targets: Targets) -> Targets:
+        """The targets as the model learns them."""
+        return targets
 
     # Inside compiled programs
 
@@ -89,6 +95,22 @@ class Objective(abc.ABC):
     @abc.abstractmethod
     def metric(self, name: str, targets: Targets, predictions: Predictions) -> float:
         """One metric by name, or NaN where these rows leave it undefined."""
+
+    @abc.abstractmethod
+    def findings(
+        self, targets: Targets, predictions: Predictions, classes: Sequence[str], **options: Any
+    ) -> dict[str, Any]:
+        """The "scores", and all else that a report shows of some rows."""
+
+    @abc.abstractmethod
+    def by_length(
+        self, targets: Targets, predictions: Predictions, lengths: np.ndarray, thresholds: Any = None
+    ) -> dict[str, list[float]]:
+        """A score for each range of lengths."""
+
+    def columns_to_explain(self, predictions: Predictions) -> np.ndarray:
+        """For each row, the column that is explained unless another is asked for."""
+        return predictions.argmax(axis=1)
 
     # Calibration, which is fitted on validation rows
 

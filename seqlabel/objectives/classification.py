@@ -14,6 +14,8 @@ FLOOR = 1e-12  # keeps the logarithm of a probability finite
 
 class Classification(Objective):
     metric_names = ("accuracy",)
+    headline = "accuracy"
+    compared = ("accuracy", "macro_f1", "auc", "loss")
 
     def score(
         self, targets: Targets, predictions: Predictions, classes: Sequence[str], **options: Any
@@ -26,6 +28,20 @@ class Classification(Objective):
         from seqlabel.analysis import metrics
 
         return metrics.monitor(name, targets, predictions)
+
+    def findings(
+        self, targets: Targets, predictions: Predictions, classes: Sequence[str], **options: Any
+    ) -> dict[str, Any]:
+        from seqlabel.analysis import report
+
+        return report.findings(targets, predictions, classes, **options)
+
+    def by_length(
+        self, targets: Targets, predictions: Predictions, lengths: np.ndarray, thresholds: Any = None
+    ) -> dict[str, list[float]]:
+        from seqlabel.analysis.lengths import accuracy_by_length
+
+        return accuracy_by_length(targets, predictions, lengths, thresholds)
 
     def fit_temperature(self, outputs: Outputs, targets: Targets) -> float:
         targets, outputs = calibration.sample(targets, outputs)

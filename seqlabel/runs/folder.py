@@ -19,7 +19,7 @@ MODELS, TENSORBOARD = "models", "tensorboard"  # each has a numbered folder for 
 NEW, READY, LOCK = ".new-run", ".ready-run", ".lock"  # see locking.py
 
 # In each model's folder:
-TEXT, LINEAR, CHECKPOINTS = "text", "linear", "checkpoints"
+TEXT, SERIES, LINEAR, CHECKPOINTS = "text", "series", "linear", "checkpoints"
 INITIAL, WEIGHTS, CALIBRATION = "initial.safetensors", "weights.safetensors", "model.json"
 
 

@@ -17,11 +17,19 @@ PACKAGES = ("seqlabel", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "n
 # Each setting that came after the first release, with the value at which it does what earlier releases did.
 # A run that lacks the setting gets this value, not the default.
 ADDED_SETTINGS: dict[str, Any] = {
+    "channels": None,
     "context": 0,
+    "differences": False,
     "embedding_rate": 1.0,
     "first_rows": True,
     "literal_labels": True,
+    "objective": None,
+    "permute": None,
+    "repeats": 1,
+    "row_values": None,
+    "scaling": "channels",
     "single_quotes": False,
+    "stride": 1,
 }
 
 Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
@@ -30,9 +38,12 @@ Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 class RunManifest(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     settings: dict[str, Any]  # all of them, also those that nobody set
-    classes: tuple[str, ...]
+    classes: tuple[str, ...]  # or the names of a regression's targets
     label_values: tuple[bool | int | float, ...] | None = None  # where Python's numbers were the labels
     multi_label: bool
+    target_means: tuple[float, ...] = ()  # these two only for regression
+    target_deviations: tuple[Annotated[float, msgspec.Meta(gt=0)], ...] = ()
+    channels: Annotated[int, msgspec.Meta(ge=0)] = 0  # of numeric series; 0 for texts
     sources: dict[str, str]  # by part; empty for data that was passed in memory
     source_digests: dict[str, Sha256] = {}  # of the paths of those that are files or folders
     fingerprints: dict[str, str]
@@ -40,7 +51,10 @@ class RunManifest(msgspec.Struct, kw_only=True):
     environment: dict[str, str]
 
     def __post_init__(self) -> None:
-        if not 2 <= len(set(self.classes)) == len(self.classes) == len(self.label_values or self.classes):
+        if self.settings.get("objective") == "regression" or self.target_means:
+            if not 1 <= len(self.classes) == len(self.target_means) == len(self.target_deviations):
+                raise ValueError("each target must have a mean and a deviation")
+        elif not 2 <= len(set(self.classes)) == len(self.classes) == len(self.label_values or self.classes):
             raise ValueError("the classes must be two or more distinct names, with a value for all or none")
 
     def resolved(self) -> Settings:

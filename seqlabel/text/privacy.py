@@ -9,9 +9,10 @@ from jaxtyping import Bool, Integer
 from seqlabel.text.splitting import Split
 
 
-def digest(text: str) -> int:
+def digest(text: str | bytes) -> int:
     """Stands for a token or a text in a run. Saved runs depend on it. Its 48 bits are exact in any JSON."""
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest())
+    data = text.encode() if isinstance(text, str) else text
+    return int.from_bytes(hashlib.blake2b(data, digest_size=6).digest())
 
 
 class SharedTypes:

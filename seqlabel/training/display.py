@@ -32,7 +32,7 @@ class Display(contextlib.ExitStack):
             disable=not (log.isEnabledFor(logging.INFO) and can_redraw),
         )
         self.bar = bar if bar.disable else self.enter_context(bar)
-        self.task = self.bar.add_task("Compiling", total=tokens_in_epoch, speed="")
+        self.task = self.bar.add_task("Compiling", total=tokens_in_epoch * settings.repeats, speed="")
         self.writer: Any = None
         if tensorboard:
             from tensorboardX import SummaryWriter
@@ -47,19 +47,23 @@ class Display(contextlib.ExitStack):
 
     def finish_epoch(self, figures: EpochMetrics, is_best: bool) -> None:
         self.bar.reset(self.task, description="", speed="")
-        monitor = self.settings.monitor
-        training, validation = [f"loss {figures['loss']:.4f}"], [f"{figures['validation_loss']:.4f}"]
+        scores = f"loss {figures['loss']:.4f}"
         if "accuracy" in figures:
-            training.append(f"accuracy {figures['accuracy']:.1%}")
-            validation.append(f"{figures['validation_accuracy']:.1%}")
-        if monitor not in ("loss", "accuracy"):
-            validation.append(f"{monitor} {figures[f'validation_{monitor}']:.4f}")
+            scores += f", accuracy {figures['accuracy']:.1%}"
+        if validated := [key for key in figures if key.startswith("validation_")]:
+            scores += "; validation " + ", ".join(_validation_score(key, figures[key]) for key in validated)
         log.info(
-            f"Epoch {figures['epoch']:>2}: {', '.join(training)}; validation {', '.join(validation)}; "
+            f"Epoch {figures['epoch']:>2}: {scores}; "
             f"{figures['seconds']:.1f} s, {figures['tokens_per_second']:,.0f} tokens/s"
-            + (" *" if is_best else "")
+            + (" *" if is_best and self.settings.monitor != "last" else "")
         )
         if self.writer:
             for name in figures.keys() - {"epoch"}:
                 self.writer.add_scalar(name, figures[name], figures["epoch"])
             self.writer.flush()
+
+
+def _validation_score(key: str, value: float) -> str:
+    """The loss and the accuracy follow their training figures, and so need no name."""
+    name = key.removeprefix("validation_")
+    return {"loss": f"{value:.4f}", "accuracy": f"{value:.1%}"}.get(name, f"{name} {value:.4f}")

@@ -2,7 +2,7 @@
 
 import math
 
-from seqlabel.config.training import TrainingSettings
+from seqlabel.config.training import ERRORS, TrainingSettings
 from seqlabel.training.progress import EpochMetrics
 
 
@@ -24,5 +24,7 @@ def should_stop(history: list[EpochMetrics], settings: TrainingSettings) -> bool
 
 def _merit(figures: EpochMetrics, settings: TrainingSettings) -> tuple[float, float]:
     """Higher is better. A small validation set often ties, and then the loss decides."""
+    if settings.monitor == "last":
+        return figures["epoch"], 0.0
     score = figures[f"validation_{settings.monitor}"]
-    return -score if settings.monitor == "loss" else score, -figures["validation_loss"]
+    return -score if settings.monitor in ERRORS else score, -figures["validation_loss"]

@@ -11,7 +11,6 @@ import optax
 
 from seqlabel.analysis.report import length_histogram
 from seqlabel.batching.packing import Rows
-from seqlabel.batching.plans import TextPacker
 from seqlabel.cells.spec import CellSpec
 from seqlabel.config.settings import Settings
 from seqlabel.data.corpus import Corpus, class_name
@@ -22,8 +21,6 @@ from seqlabel.linear.model import LinearModel
 from seqlabel.model_spec import ModelSpec, Weights
 from seqlabel.objectives.base import Objective, Targets
 from seqlabel.process import return_freed_memory
-from seqlabel.text.encoded import Encoded
-from seqlabel.text.tokenizer import Fitted
 from seqlabel.training.calibration import calibrate
 from seqlabel.training.checkpointer import Checkpointer
 from seqlabel.training.custom import Custom
@@ -31,6 +28,7 @@ from seqlabel.training.devices import Devices, local
 from seqlabel.training.display import Display
 from seqlabel.training.early_stopping import best_epoch
 from seqlabel.training.initial import initial_weights
+from seqlabel.training.inputs import Fitted, Sequences, describe, packer_of
 from seqlabel.training.loader import BatchLoader
 from seqlabel.training.loop import train_epochs
 from seqlabel.training.memory import check_memory
@@ -68,26 +66,26 @@ class TrainingSpec:
         model = dataclasses.replace(self.settings.model, embedding=fitted.vectors.table.shape[1])
         return dataclasses.replace(self, settings=dataclasses.replace(self.settings, model=model))
 
-    def check_fits(self, vocabulary: int, texts: Encoded) -> None:
+    def check_fits(self, vocabulary: int, texts: Sequences) -> None:
         check_memory(self.model_spec(vocabulary), texts, self.settings.training.batch_size, self.devices.all)
 
 
-def untrained_model(spec: TrainingSpec, fitted: Fitted) -> tuple[FoldModel, Encoded]:
+def untrained_model(spec: TrainingSpec, fitted: Fitted) -> tuple[FoldModel, Sequences]:
     """The model with its initial weights, and its training texts."""
-    tokenizer, texts, vectors = fitted
+    preprocessor, texts, vectors = fitted
     return_freed_memory()
     if not texts.lengths.any():
         raise InputError("No training text has a token. Check --text-column and the rules for tokens.")
-    spec.check_fits(tokenizer.size, texts)
-    network = spec.model_spec(tokenizer.size)
+    spec.check_fits(preprocessor.size, texts)
+    network = spec.model_spec(preprocessor.size)
     weights = initial_weights(network, texts, vectors, spec.settings.training)
-    return FoldModel(tokenizer, network, weights, spec.objective), texts
+    return FoldModel(preprocessor, network, weights, spec.objective), texts
 
 
 def train_network(
     spec: TrainingSpec,
     model: FoldModel,
-    texts: Encoded,
+    texts: Sequences,
     fold: Fold,
     signals: Signals,
     folder: Path | None = None,
@@ -99,14 +97,13 @@ def train_network(
         spec.objective, smoothing=spec.settings.step.label_smoothing, custom_loss=spec.custom.loss
     )
     trainer = Trainer(Step(model.spec, objective, _optimizer(spec, len(texts))), spec.settings.step, devices)
-    packer = TextPacker(texts, settings.batch_size, len(devices.all), trainer.is_sparse)
-    loader = BatchLoader(packer, targets, settings, devices, _weigher(spec, targets, fold.sample_weights))
+    packer = packer_of(texts, settings.batch_size, len(devices.all), trainer.is_sparse)
+    weights_of = _weigher(spec, targets, fold.sample_weights)
+    loader = BatchLoader(packer, objective.for_loss(targets), settings, devices, weights_of)
     validate = _validator(spec, model, fold.validation)
-    log.info(
-        f"Training {model.spec.parameters:,} parameters on {devices}: {len(texts):,} texts, "
-        f"{len(fold.validation):,} more to validate; {texts.cut_share:.1%} of texts cut short, "
-        f"{texts.unknown_share:.1%} of tokens unknown."
-    )
+    rows = describe(texts, len(fold.validation))
+    passes = f" An epoch is {settings.repeats:,} passes." if settings.repeats > 1 else ""
+    log.info(f"Training {model.spec.parameters:,} parameters on {devices}: {rows}.{passes}")
     state, model.weights = trainer.start(devices.broadcast(model.weights), settings.seed), {}
     checkpointer = Checkpointer(folder, settings, objective.metric_names, devices, signals)
     with signals.deferred(), Display(settings, int(texts.lengths.sum()), tensorboard) as display:
@@ -135,7 +132,8 @@ def check_defined(objective: Objective, metric: str, targets: Targets, part: str
 
 
 def _optimizer(spec: TrainingSpec, rows: int) -> optax.GradientTransformation:
-    total_steps = spec.settings.training.epochs * math.ceil(rows / spec.settings.training.batch_size)
+    settings = spec.settings.training
+    total_steps = settings.epochs * math.ceil(rows * settings.repeats / min(settings.batch_size, rows))
     return spec.custom.optimizer or make_optimizer(spec.settings.step, total_steps)
 
 
@@ -163,10 +161,13 @@ def _weigher(
 
 
 def _validator(spec: TrainingSpec, model: FoldModel, corpus: Corpus) -> Callable[[Weights], EpochMetrics]:
-    texts, targets, objective = model.tokenizer.encode(corpus.chunks()), spec.targets(corpus), spec.objective
-    monitor = spec.settings.training.monitor
+    if not len(corpus):
+        return lambda weights: {}
+    texts, targets = model.preprocessor.encode(corpus.chunks()), spec.targets(corpus)
+    objective, monitor = spec.objective, spec.settings.training.monitor
+    monitor = "loss" if monitor == "last" else monitor
     check_defined(objective, monitor, targets, "validation", "--monitor")
-    names = list(dict.fromkeys(["loss", *objective.metric_names, monitor]))
+    names = list(dict.fromkeys(["loss", objective.headline, monitor]))
 
     def validate(weights: Weights) -> EpochMetrics:
         outputs = run_network(model.spec, local(weights), texts)

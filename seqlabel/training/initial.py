@@ -9,15 +9,18 @@ from seqlabel.model_spec import TABLE, ModelSpec, Weights
 from seqlabel.nn.compiling import random_key
 from seqlabel.text.encoded import Encoded
 from seqlabel.text.vectors import Vectors
+from seqlabel.training.inputs import Sequences
 
 PRETRAINED_SHARE = 2 / 3  # of a first vector that has both kinds
 
 
 def initial_weights(
-    spec: ModelSpec, texts: Encoded, vectors: Vectors | None, settings: TrainingSettings
+    spec: ModelSpec, texts: Sequences, vectors: Vectors | None, settings: TrainingSettings
 ) -> Weights:
     """Random ones, but for what is known of the words."""
     weights: dict[str, Any] = spec.initial_weights(random_key(settings.seed))
+    if not isinstance(texts, Encoded):
+        return weights
     frozen = spec.settings.freeze_vectors
     if settings.context and TABLE in weights and not frozen:
         weights[TABLE] = _with_contexts(np.asarray(weights[TABLE]), texts, vectors, settings.context)

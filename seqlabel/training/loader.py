@@ -40,10 +40,10 @@ class BatchLoader:
     def _groups(self, epoch: int) -> Iterator[list[Packed]]:
         """Batches of one shape, as many as a call takes."""
         waiting = collections.defaultdict[Hashable, list[Packed]](list)
-        for rows in shuffled_batches(
-            self.packer.lengths, self.settings.batch_size, self.settings.seed, epoch
-        ):
-            for packed in self.packer.pack(rows):
+        settings, count = self.settings, len(self.packer.lengths)
+        lengths = np.tile(self.packer.lengths, settings.repeats)
+        for rows in shuffled_batches(lengths, min(settings.batch_size, count), settings.seed, epoch):
+            for packed in self.packer.pack(rows % count):
                 waiting[packed.shapes].append(packed)
                 if len(waiting[packed.shapes]) == STEPS_PER_CALL:
                     yield waiting.pop(packed.shapes)

@@ -8,23 +8,27 @@ from seqlabel.cells.matrix import MatrixCell
 from seqlabel.errors import InputError
 from seqlabel.limits import memory_bytes
 from seqlabel.model_spec import ModelSpec
+from seqlabel.series.scaler import Scaled
 from seqlabel.text.encoded import Encoded
 
 COPIES = 6  # of each weight: itself, its gradient, two moments, the average and the best
 
 
-def check_memory(spec: ModelSpec, texts: Encoded, batch_size: int, devices: list[jax.Device]) -> None:
+def check_memory(
+    spec: ModelSpec, texts: Encoded | Scaled, batch_size: int, devices: list[jax.Device]
+) -> None:
     """The estimate is a low one: what it refuses could not have run."""
     numbers = sum(map(math.prod, spec.shapes.values())) + (COPIES - 1) * spec.parameters
     rows = math.ceil(min(batch_size, len(texts)) / len(devices))
     weights, states = 4 * numbers, 4 * rows * _numbers_per_text(spec, int(texts.lengths.max()))
     available = _available(devices)
     if weights + states > available:
-        remedy = (
-            "--hidden, --layers, --head, --embedding or --vocab-size"
-            if weights > states
-            else "--batch-size or --max-length, or use --recompute"
-        )
+        if weights > states:
+            inputs = ", --embedding or --vocab-size" if spec.vocabulary else " or --stride"
+            remedy = f"--hidden, --layers, --head{inputs}"
+        else:
+            length = " or --max-length" if spec.vocabulary else ", raise --stride"
+            remedy = f"--batch-size{length}, or use --recompute"
         raise InputError(
             f"This training needs at least {(weights + states) / 1e9:,.1f} GB, and the device has "
             f"{available / 1e9:,.1f} GB. Lower {remedy}."

@@ -1,16 +1,16 @@
 """The scores of a finished training, and the rest of what its report shows."""
 
 import io
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from seqlabel.analysis import report
-from seqlabel.analysis.lengths import accuracy_by_length
-from seqlabel.analysis.predictions import write_predictions
+from seqlabel.analysis import profiles
+from seqlabel.analysis.predictions import write_predictions, write_values
 from seqlabel.config.tasks import is_task
 from seqlabel.data.corpus import Corpus
 from seqlabel.inference.classifier import Classifier
@@ -19,6 +19,8 @@ from seqlabel.inference.scoring import groups_of, targets_of
 from seqlabel.model_spec import ModelSpec
 from seqlabel.runs.paths import shareable_settings
 from seqlabel.training.splits import Fold, Splits
+
+log = logging.getLogger(__name__)
 
 
 class Scored(NamedTuple):
@@ -37,21 +39,29 @@ def predict_parts(model: Classifier, parts: Splits, folds: list[Fold]) -> Predic
             fold_of_row[rows] = number
         answers = out_of_fold(model, train, fold_of_row)
         predicted = {"out-of-fold": Scored(train, answers, [train.take(rows) for rows in held_out])}
+    elif len(validation := folds[0].validation):
+        predicted = {"validation": Scored(validation, answers_of(model, validation))}
+    elif "test" in parts:
+        predicted = {}
     else:
-        predicted = {"validation": Scored(folds[0].validation, answers_of(model, folds[0].validation))}
+        log.warning(
+            "Every row was trained on, so these scores say little about new rows. "
+            "For ones that do, add --test, or --folds 5."
+        )
+        predicted = {"training": Scored(folds[0].train, answers_of(model, folds[0].train))}
     if "test" in parts:
         predicted["test"] = Scored(parts["test"], answers_of(model, parts["test"]))
     return predicted
 
 
-def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
+def gather_results(model: Classifier, predicted: Predicted, train: Corpus) -> dict[str, Any]:
     manifest, settings = model.manifest, model.settings
     found: dict[str, Any] = {}
     members: dict[str, dict[str, Any]] = {}
     for part, (corpus, by_member, _) in predicted.items():
         targets, groups = targets_of(corpus, manifest), groups_of(corpus, settings.reading.group_column)
         *_, (answer, thresholds) = by_member.values()
-        found[part] = report.findings(
+        found[part] = model.objective.findings(
             targets,
             answer,
             manifest.classes,
@@ -60,8 +70,8 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
             source_rows=corpus.source_rows,
         )
         if is_task(manifest.sources.get("train")):
-            lengths = model.fold_models[0].tokenizer.encode(corpus.chunks()).full_lengths
-            found[part]["by_length"] = accuracy_by_length(targets, answer, lengths)
+            lengths = model.fold_models[0].preprocessor.encode(corpus.chunks()).full_lengths
+            found[part]["by_length"] = model.objective.by_length(targets, answer, lengths)
         if settings.training.blend:
             for name, own in by_member.items():
                 scores = model.objective.score(
@@ -77,7 +87,9 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
         "histories": [calibration.history for calibration in calibrations],
         "best_epochs": [calibration.best_epoch for calibration in calibrations],
         "lengths": calibrations[0].lengths,
-        "max_length": settings.text.max_length,
+        "max_length": None if manifest.channels else settings.text.max_length,
+        "channels": manifest.channels,
+        "profiles": profiles.mean_profiles(_groups(train)) if manifest.channels else {},
         "layers": _layers(model.fold_models[0].spec),
         "settings": shareable_settings(manifest.settings),
         "environment": manifest.environment,
@@ -88,13 +100,35 @@ def gather_results(model: Classifier, predicted: Predicted) -> dict[str, Any]:
 def out_of_fold_csv(model: Classifier, predicted: Predicted) -> bytes:
     """Each training row's number in its source, its id columns, its true label and its prediction."""
     corpus, by_member, _ = predicted["out-of-fold"]
-    labels = [label if isinstance(label, str) else ";".join(label) for label in corpus.labels or []]
-    own = pl.DataFrame({"row": corpus.source_rows.astype(str), "true_label": labels})
+    classes = model.manifest.classes
+    if corpus.is_regression:
+        truth = {
+            f"true_{name}": column for name, column in zip(classes, corpus.targets(classes).T, strict=True)
+        }
+    else:
+        truth = {
+            "true_label": [one if isinstance(one, str) else ";".join(one) for one in corpus.labels or []]
+        }
+    own = pl.DataFrame({"row": corpus.source_rows.astype(str)} | truth)
     ids = own.hstack([column for column in corpus.columns if column.name not in own.columns])
     *_, (answer, thresholds) = by_member.values()
     stream = io.BytesIO()
-    write_predictions(stream, [(answer, ids)], model.manifest.classes, format="csv", thresholds=thresholds)
+    if corpus.is_regression:
+        write_values(stream, [(answer, ids)], classes, format="csv")
+    else:
+        write_predictions(stream, [(answer, ids)], classes, format="csv", thresholds=thresholds)
     return stream.getvalue()
+
+
+def _groups(train: Corpus) -> Iterator[tuple[str, list[np.ndarray]]]:
+    """Some series of each class, or of each third of a regression's first target."""
+    targets, names = train.targets(train.classes), train.classes
+    if train.is_regression:
+        names = tuple(f"{third} third of {names[0]}" for third in ("lowest", "middle", "highest"))
+        targets = targets[:, 0].argsort(kind="stable").argsort() * 3 // len(train)
+    for number, name in enumerate(names[: profiles.MOST_GROUPS]):
+        rows = np.flatnonzero(targets[:, number] if train.multi_label else targets == number)
+        yield name, train.take(rows[: profiles.MOST_ROWS]).series
 
 
 def _layers(spec: ModelSpec) -> list[dict[str, Any]]:

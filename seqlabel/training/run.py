@@ -1,4 +1,4 @@
-"""A whole training: for each fold a tokenizer, a network and its calibration; then the scores."""
+"""A whole training: for each fold a preprocessor, a network and its calibration; then the scores."""
 
 import contextlib
 import itertools
@@ -11,18 +11,17 @@ from seqlabel.inference.classifier import Classifier
 from seqlabel.inference.fold_model import FoldModel
 from seqlabel.runs.folder import CALIBRATION, INITIAL, RunFolder
 from seqlabel.runs.manifest import RunManifest
-from seqlabel.text.encoded import Encoded
-from seqlabel.text.tokenizer import fit_tokenizer
 from seqlabel.training import results
 from seqlabel.training.checkpointer import seconds_of
 from seqlabel.training.fitting import TrainingSpec, finish_model, train_network, untrained_model
+from seqlabel.training.inputs import Sequences, fit_preprocessor
 from seqlabel.training.signals import Signals
 from seqlabel.training.splits import Fold, Splits, split
 from seqlabel.training.writer import RunWriter
 
 log = logging.getLogger(__name__)
 
-Start = tuple[FoldModel, Encoded]  # an untrained model, and its training texts
+Start = tuple[FoldModel, Sequences]  # an untrained model, and its training rows
 
 
 def run_training(
@@ -35,7 +34,7 @@ def run_training(
     spec.custom.check(spec.objective, spec.targets(folds[0].validation))
     ready: list[Start] = []  # the first fold's, until it is taken
     if not is_resumed:
-        fitted = fit_tokenizer(spec.settings.text, folds[0].train.chunks)
+        fitted = fit_preprocessor(spec.settings, folds[0].train)
         if fitted.vectors:
             spec = spec.with_vectors_of(fitted)
             width = spec.settings.model.embedding
@@ -54,7 +53,7 @@ def run_training(
         trained = [_fold_model(spec, fold, n, ready, writer, signals) for n, fold in enumerate(folds, 1)]
         model = Classifier(manifest, [one for one, _ in trained], settings=spec.settings)
         predicted = results.predict_parts(model, parts, folds)
-        model.results = results.gather_results(model, predicted)
+        model.results = results.gather_results(model, predicted, parts["train"])
         model.results["seconds"] = time.perf_counter() - started + sum(seconds for _, seconds in trained)
         if writer:
             writer.finish(model, results.out_of_fold_csv(model, predicted) if len(folds) > 1 else None)
@@ -81,8 +80,8 @@ def _fold_model(
         model, texts = ready.pop()
     elif folder:
         model = FoldModel.load(folder, spec.settings.model, spec.cell, spec.objective, INITIAL)
-        texts = model.tokenizer.encode(fold.train.chunks())
-        spec.check_fits(model.tokenizer.size, texts)
+        texts = model.preprocessor.encode(fold.train.chunks())
+        spec.check_fits(model.preprocessor.size, texts)
     else:
         model, texts = _new_start(spec, fold)
     seconds = train_network(spec, model, texts, fold, signals, folder, tensorboard)
@@ -94,4 +93,4 @@ def _fold_model(
 
 
 def _new_start(spec: TrainingSpec, fold: Fold) -> Start:
-    return untrained_model(spec, fit_tokenizer(spec.settings.text, fold.train.chunks))
+    return untrained_model(spec, fit_preprocessor(spec.settings, fold.train))

@@ -11,6 +11,7 @@ from seqlabel.config.settings import Settings
 from seqlabel.config.training import TrainingSettings
 from seqlabel.data import splits
 from seqlabel.data.corpus import Corpus
+from seqlabel.data.grid import is_number
 from seqlabel.errors import InputError, listing
 from seqlabel.inference.scoring import check_labels
 from seqlabel.objectives import Binary, objective_of
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 Splits = Mapping[str, Corpus]  # "train", and perhaps "validation" and "test"
 SAMPLED_TEXTS = 2_000
 FEW_TEXTS = 100
+FEW_FRACTIONS, FEW_NUMBERS = 10, 20  # so many labels of each kind may well be classes
 
 
 class Fold(NamedTuple):
@@ -32,18 +34,50 @@ class Fold(NamedTuple):
 
 def size_of(corpus: Corpus) -> Size:
     sample = corpus.take(np.arange(0, len(corpus), max(1, len(corpus) // SAMPLED_TEXTS)))
+    size = Size(len(corpus), 0, corpus.multi_label, corpus.is_regression, channels=corpus.channels)
+    if corpus.channels:
+        return size._replace(steps=sum(map(len, sample.series)) / len(sample))
     total = sum(int(chunk.str.len_bytes().sum()) for chunk in sample.chunks())
-    return Size(len(corpus), total / len(sample), corpus.multi_label)
+    return size._replace(text_bytes=total / len(sample))
 
 
 def check_trainable(corpus: Corpus) -> None:
     if not len(corpus) or not corpus.classes:
         raise InputError("There are no labelled texts to train on.")
-    if len(corpus.classes) < 2:
+    if corpus.is_regression:
+        for column in np.flatnonzero(np.ptp(corpus.targets(corpus.classes), axis=0) == 0):
+            raise InputError(
+                f"Every training row has the same {corpus.classes[column]!r}, so there is nothing to learn. "
+                "Check --label-column, and any filter or --limit."
+            )
+    elif len(corpus.classes) < 2:
         raise InputError(
             f"Every training row has the label {corpus.classes[0]!r}, and a classifier needs two. "
             "Check --label-column, and any filter or --limit."
         )
+
+
+def refuse_measurements(corpus: Corpus) -> None:
+    """Numbers with many different fractions, or whole ones that are many and seldom recur, are no classes."""
+    counts = corpus.label_counts()
+    if corpus.multi_label or len(counts) <= FEW_FRACTIONS or not all(map(is_number, counts)):
+        return
+    fractions, singles = sum(float(name) % 1 != 0 for name in counts), list(counts.values()).count(1)
+    span = float(corpus.classes[-1]) - float(corpus.classes[0])
+    is_sparse = len(counts) > FEW_NUMBERS and 2 * singles > len(counts) and span > 2 * len(counts)
+    if fractions > FEW_FRACTIONS or is_sparse:
+        raise InputError(
+            f"The labels look like measurements: {len(counts):,} different numbers from {corpus.classes[0]} "
+            f"to {corpus.classes[-1]}. Give --objective regression to predict them, --threshold to make two "
+            "classes of them, or --objective classification if each is a class."
+        )
+
+
+def without_test_rows(train: Corpus, settings: TrainingSettings) -> Corpus:
+    """The rows that --test-fraction leaves."""
+    if not settings.test_fraction:
+        return train
+    return train.take(_hold_out(train, settings.test_fraction, settings.split_seed, "test")[0])
 
 
 def split(
@@ -70,7 +104,7 @@ def split(
 def _make_folds(parts: Splits, settings: TrainingSettings, weights: np.ndarray | None) -> list[Fold]:
     """One fold, or several. Each stops on validation rows that are none of its held-out ones."""
     train = parts["train"]
-    least = 2 if settings.folds == 1 else settings.folds
+    least = settings.folds if settings.folds > 1 or not settings.validation_fraction else 2
     if small := [name for name, count in train.label_counts().items() if count < least]:
         fate = "only train, and are not validated" if settings.folds == 1 else "are missing from some folds"
         log.warning(f"Classes with fewer than {least} rows {fate}: {listing(small)}.")
@@ -78,6 +112,8 @@ def _make_folds(parts: Splits, settings: TrainingSettings, weights: np.ndarray |
     def fold(rows: Corpus, held_out: splits.Rows | None, weights: np.ndarray | None) -> Fold:
         if "validation" in parts:
             return Fold(rows, parts["validation"], held_out, weights)
+        if not settings.validation_fraction:
+            return Fold(rows, rows.take([]), held_out, weights)
         kept, held = _hold_out(rows, settings.validation_fraction, settings.split_seed, "validation")
         return Fold(rows.take(kept), rows.take(held), held_out, _take(weights, kept))
 
@@ -86,7 +122,7 @@ def _make_folds(parts: Splits, settings: TrainingSettings, weights: np.ndarray |
     texts = _texts_to_split(train)
     if settings.folds > (most := len(np.unique(texts))):
         raise InputError(f"--folds {settings.folds} is more than the {most} training texts.")
-    pairs = splits.folds(train.targets(train.classes), texts, settings.folds, settings.split_seed)
+    pairs = splits.folds(train.strata(), texts, settings.folds, settings.split_seed)
     return [fold(train.take(outside), inside, _take(weights, outside)) for outside, inside in pairs]
 
 
@@ -95,7 +131,9 @@ def _warn_of_overlap(parts: Splits) -> None:
     known = parts["train"].text_hashes() if others else np.empty(0)
     for name, corpus in others.items():
         if shared := int(np.isin(corpus.text_hashes(), known).sum()):
-            log.warning(f"{shared:,} of the {len(corpus):,} {name} texts also occur in the training data.")
+            log.warning(
+                f"{shared:,} of the {len(corpus):,} {name} {corpus.noun} also occur in the training data."
+            )
 
 
 def _take(weights: np.ndarray | None, rows: splits.Rows) -> np.ndarray | None:
@@ -117,7 +155,7 @@ def _texts_to_split(corpus: Corpus) -> splits.Texts:
 
 
 def _hold_out(corpus: Corpus, fraction: float, seed: int, part: str) -> tuple[splits.Rows, splits.Rows]:
-    kept, held = splits.hold_out(corpus.targets(corpus.classes), _texts_to_split(corpus), fraction, seed)
+    kept, held = splits.hold_out(corpus.strata(), _texts_to_split(corpus), fraction, seed)
     if not len(held):
         raise InputError(
             f"No class has two rows that differ, so none can go to the {part} part. Add more labelled texts."

@@ -33,14 +33,14 @@ class RunWriter:
 
     @contextlib.contextmanager
     def begun(self, models: Iterable[FoldModel]) -> Iterator[None]:
-        """Store every fold's tokenizer and initial weights, so that resuming needs no file but the data.
+        """Store every fold's preprocessor and initial weights, so that resuming needs no file but the data.
 
         If a mistake ends the training before any epoch has, the folder is left as it was.
         """
         if self.devices.is_writer:
             new = locking.new_run(self.run)
             for number, model in enumerate(models, 1):
-                model.save_text(new.model(number))
+                model.save_preprocessor(new.model(number))
                 model.save_initial(new.model(number))
             new.write_manifest(self.manifest)
             if not self.run.has(MANIFEST):

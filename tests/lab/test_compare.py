@@ -64,9 +64,10 @@ def test_statistics_are_over_seeds_and_paired(three):
 
 
 def test_five_seeds_compile_and_tokenize_once(reviews, options, monkeypatch):
-    programs, fits, fit = [], [], seqlabel.lab.trials.fit_tokenizer
-    for module in "lab.trials", "training.run":
-        monkeypatch.setattr(f"seqlabel.{module}.fit_tokenizer", lambda *given: fits.append(1) or fit(*given))
+    programs, fits, fit = [], [], seqlabel.training.inputs.fit_tokenizer
+    monkeypatch.setattr(
+        "seqlabel.training.inputs.fit_tokenizer", lambda *given: fits.append(1) or fit(*given)
+    )
 
     def listen(event, seconds, **about):
         if event.endswith("backend_compile_duration"):

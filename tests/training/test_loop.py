@@ -67,7 +67,7 @@ def test_the_vocabulary_comes_from_the_training_rows_alone(reviews, tiny):
     model = seqlabel.fit(
         [f"{text} only{row}" for row, text in enumerate(texts)], labels, **tiny | {"epochs": 1}
     )
-    kept = [word for word in model.fold_models[0].tokenizer.vocabulary if word.startswith("only")]
+    kept = [word for word in model.fold_models[0].preprocessor.vocabulary if word.startswith("only")]
     assert len(kept) == len(texts) - model.summary["validation"]["rows"] == 96
 
 
@@ -120,7 +120,7 @@ def test_a_frozen_table_stays_identical_and_keeps_words_that_training_lacks(revi
     frozen = {"vectors": tmp_path / "v.txt", "freeze_vectors": True}
     model = seqlabel.fit(*reviews(), out=tmp_path / "run", **frozen, **settings)
     member = model.fold_models[0]
-    rows = member.tokenizer.encode(seqlabel.Corpus.of([" ".join(vectors)]).chunks()).ids
+    rows = member.preprocessor.encode(seqlabel.Corpus.of([" ".join(vectors)]).chunks()).ids
     assert (np.asarray(member.weights["embedding.table"])[rows] == list(vectors.values())).all()
     assert model.parameters == 4 * 8 * (6 + 8 + 1) + 8 + 1
     assert model.predict(["a splendid film", "a dull film"]) == ["good", "bad"]
@@ -153,7 +153,7 @@ def test_folds_predict_each_row_unseen_and_new_texts_by_their_mean(reviews, tiny
     assert [row["true_label"] for row in rows] == labels
     for number, row in enumerate(rows):
         fold = np.argmin([abs(probabilities[number, 1] - float(row["good"])) for probabilities in alone])
-        assert f"only{number}" not in model.fold_models[fold].tokenizer.vocabulary
+        assert f"only{number}" not in model.fold_models[fold].preprocessor.vocabulary
     right = np.mean([row["label"] == row["true_label"] for row in rows])
     assert model.summary["validation"]["accuracy"] == right > 0.8
 

@@ -1,0 +1,49 @@
+"""All that a training does differently for texts and for numeric series."""
+
+from typing import NamedTuple
+
+from seqlabel.batching.packing import Packer
+from seqlabel.batching.plans import TextPacker
+from seqlabel.batching.series import SeriesPacker
+from seqlabel.config.settings import Settings
+from seqlabel.data.corpus import Corpus
+from seqlabel.inference.fold_model import Preprocessor
+from seqlabel.series.scaler import Scaled, Scaler
+from seqlabel.text.encoded import Encoded
+from seqlabel.text.tokenizer import fit_tokenizer
+from seqlabel.text.vectors import Vectors
+
+Sequences = Encoded | Scaled
+
+
+class Fitted(NamedTuple):
+    preprocessor: Preprocessor
+    sequences: Sequences  # the training rows
+    vectors: Vectors | None = None  # pretrained ones
+
+
+def fit_preprocessor(settings: Settings, train: Corpus) -> Fitted:
+    if not train.channels:
+        return Fitted(*fit_tokenizer(settings.text, train.chunks))
+    scaler = Scaler.fit(settings.series, train.channels, train.chunks)
+    return Fitted(scaler, scaler.encode(train.chunks()))
+
+
+def packer_of(sequences: Sequences, batch_size: int, devices: int, is_sparse: bool) -> Packer:
+    if isinstance(sequences, Scaled):
+        return SeriesPacker(sequences, batch_size, devices)
+    return TextPacker(sequences, batch_size, devices, is_sparse)
+
+
+def describe(sequences: Sequences, validating: int) -> str:
+    """For the line with which a training begins."""
+    others = f"{validating:,} more to validate" if validating else "none held out"
+    if isinstance(sequences, Scaled):
+        return (
+            f"{len(sequences):,} series, {others}; up to {sequences.full_lengths.max():,} steps, read as "
+            f"{sequences.lengths.max():,} inputs of width {sequences.values.shape[1]:,}"
+        )
+    return (
+        f"{len(sequences):,} texts, {others}; {sequences.cut_share:.1%} of texts cut short, "
+        f"{sequences.unknown_share:.1%} of tokens unknown"
+    )
