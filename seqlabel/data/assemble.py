@@ -76,7 +76,11 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
         raise InputError(f"Every text in {name} is empty. Check --text-column.")
     labeller.finish(name)
     corpus = replace(Corpus.concat(pieces), headings=headings)
-    if key(last := corpus.take([rows - 1]).texts[0]).strip(":") in TOTALS and not settings.literal_labels:
+    last_row = corpus.take([rows - 1])
+    last = "".join(
+        last_row.classes if corpus.channels else last_row.texts
+    )  # a series' only word is its label
+    if key(last).strip(":") in TOTALS and not settings.literal_labels:
         raise InputError(f"{name} ends in a row {last!r}. Remove it, or give --literal-labels if it is data.")
     if settings.drop_duplicates:
         corpus = corpus.take(keys.is_first_distinct().arg_true().to_numpy())
