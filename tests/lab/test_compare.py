@@ -12,6 +12,7 @@ import scipy.stats
 import seqlabel
 from seqlabel.cells.elman import Elman
 from seqlabel.cells.registry import find_cell
+from seqlabel.cells.spec import CellSpec
 from seqlabel.cli.main import run
 from seqlabel.config.model import ModelSettings
 from seqlabel.errors import InputError
@@ -188,7 +189,7 @@ def test_matching_parameters(reviews, options):
     def elman(hidden):  # with 8 inputs and one output
         return (8 + hidden + 1) * hidden + hidden + 1
 
-    spec = ModelSpec(ModelSettings(embedding=8, hidden=8, bidirectional=False), Elman, 50, 1)
+    spec = ModelSpec(ModelSettings(embedding=8, hidden=8, bidirectional=False), CellSpec(Elman), 50, 1)
     for budget in 1, 100, 5000:
         assert matching_width(spec, budget) == min(range(1, 99), key=lambda h: abs(elman(h) - budget))
     found = seqlabel.compare(reviews(), cells=["lstm", "elman"], seeds=1, match_parameters=True, **options)
