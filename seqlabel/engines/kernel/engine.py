@@ -33,8 +33,8 @@ class Kernel:
     def limitation(self, cell: Cell, job: Job) -> str | None:
         from seqlabel.engines.kernel import jit
 
-        if not jit.host().triple.startswith(jit.ARCHITECTURES) or "windows" in jit.host().triple:
-            return f"it makes no code for {jit.host().triple}"
+        if obstacle := jit.obstacle():
+            return obstacle
         if jit.loaded() >= MAX_KERNELS:
             return f"this process has compiled its {MAX_KERNELS} kernels"
         try:

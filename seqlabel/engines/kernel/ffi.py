@@ -4,7 +4,6 @@ The offsets are those of jaxlib's include/xla/ffi/api/c_api.h on a 64-bit machin
 """
 
 import ctypes
-import hashlib
 from dataclasses import dataclass
 
 import jax
@@ -83,7 +82,7 @@ def register(
     The name depends on the code alone, so a program from JAX's compilation cache finds the handler of a new
     process, and never another one.
     """
-    name = "seqlabel_" + hashlib.sha256(f"{target}{source}".encode()).hexdigest()[:24]
+    name = f"seqlabel_{jit.digest(source, target)}"
     address = jit.load(source, "handler", target, imports)
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(ctypes.CFUNCTYPE(None)(address)), platform=platform)
     return name

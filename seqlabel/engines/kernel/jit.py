@@ -1,6 +1,7 @@
 """From LLVM's text to machine code in this process. None is ever written to a file."""
 
 import functools
+import hashlib
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +9,17 @@ from typing import Any
 import llvmlite.binding as llvm
 
 ARCHITECTURES = ("x86_64", "aarch64", "arm64")
+# Loading it takes executable memory and a symbol of the C library.
+PROBE = """
+declare i64 @pthread_self()
+define i64 @probe() {
+  %thread = call i64 @pthread_self()
+  ret i64 %thread
+}
+"""
 
 _lock = threading.RLock()
-_libraries: dict[tuple[str, "Target"], Any] = {}  # never freed, as XLA can't unregister a handler
+_libraries: dict[str, Any] = {}  # never freed, as XLA can't unregister a handler
 
 
 @dataclass(frozen=True)
@@ -75,17 +84,34 @@ def assembly(source: str, target: Target) -> str:
         return _machine(target).emit_assembly(_optimized(source, target))
 
 
+def digest(source: str, target: Target) -> str:
+    return hashlib.sha256(f"{target}{source}".encode()).hexdigest()[:24]
+
+
 def load(source: str, function: str, target: Target, imports: dict[str, int] | None = None) -> int:
     """The address of a module's `function`. The module may call `imports` and the C library."""
+    key = digest(source, target)
     with _lock:
-        if (source, target) not in _libraries:
+        if key not in _libraries:
             library = llvm.JITLibraryBuilder().add_current_process().export_symbol(function)
             library.add_object_img(_machine(target).emit_object(_optimized(source, target)))
             for name, address in (imports or {}).items():
                 library.import_symbol(name, address)
-            _libraries[source, target] = library.link(_linker(), f"seqlabel{len(_libraries)}")
-        return _libraries[source, target][function]
+            _libraries[key] = library.link(_linker(), key)
+        return _libraries[key][function]
 
 
 def loaded() -> int:
     return len(_libraries)
+
+
+@functools.cache
+def obstacle() -> str | None:
+    """Why this machine can't run generated code, as when a security policy forbids executable memory."""
+    if not host().triple.startswith(ARCHITECTURES) or "windows" in host().triple:
+        return f"it makes no code for {host().triple}"
+    try:
+        load(PROBE, "probe", host())
+    except RuntimeError as error:
+        return f"this system did not load generated code ({error})"
+    return None

@@ -47,14 +47,17 @@ def step_program(cell: Cell, form: Form) -> Program:
     arrays, structure = jax.tree.flatten(cell)
     shapes = tuple(jax.ShapeDtypeStruct(np.shape(array), jnp.result_type(array)) for array in arrays)
     # A program binds primitives again, and their parameters may name the mesh that they were traced under.
-    program = _trace(structure, shapes, form, jax.sharding.get_abstract_mesh())
+    context = jax.sharding.get_abstract_mesh(), jax.enable_x64.value
+    program = _trace(structure, shapes, form, context)
     if isinstance(program, str):
         raise UnsupportedError(program)
     return program
 
 
 @functools.lru_cache(maxsize=256)
-def _trace(structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...], form: Form, mesh: Any) -> Program | str:
+def _trace(
+    structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...], form: Form, context: Any
+) -> Program | str:
     try:
         state = jax.eval_shape(lambda arrays: structure.unflatten(arrays).initial_state(1), shapes)
         for entry in state:

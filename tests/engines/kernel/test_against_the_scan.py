@@ -24,20 +24,10 @@ from tests.engines.kernel.cases import (
     run,
 )
 
-VECTOR_CELLS = [
-    "lstm",
-    "gru",
-    "elman",
-    "elman-relu",
-    "peephole-lstm",
-    "coupled-lstm",
-    "layer-norm-lstm",
-    "slstm",
-]
-VECTOR_CELLS += ["gru-before", "mgu", "ligru", "indrnn", "sru", "mingru", "minlstm", "rg-lru"]
+NOT_REAL_VECTORS = {"lru", "mamba", "gla", "mlstm", "deltanet", "gated-deltanet"}
 
 
-@pytest.mark.parametrize("name", VECTOR_CELLS)
+@pytest.mark.parametrize("name", [name for name in CELLS if name not in NOT_REAL_VECTORS])
 def test_each_cell_at_random_sizes_and_with_random_options(name):
     random = np.random.default_rng(list(name.encode()))
     sizes = {

@@ -9,7 +9,7 @@ from jax import lax
 
 from seqlabel.cells.base import Cell
 from seqlabel.engines.base import Job
-from seqlabel.engines.kernel import engine
+from seqlabel.engines.kernel import engine, jit
 from seqlabel.engines.kernel.engine import Kernel
 from seqlabel.engines.select import choose_engine, describe_choice
 from seqlabel.errors import InputError
@@ -177,3 +177,10 @@ def test_a_process_compiles_a_bounded_number_of_kernels(monkeypatch):
         describe_choice("auto", case.cells[0], CPU)
         == "tuned (no kernel: this process has compiled its 2 kernels)"
     )
+
+
+def test_a_system_that_loads_no_generated_code_gets_an_xla_engine(monkeypatch):
+    monkeypatch.setattr(jit, "PROBE", jit.PROBE.replace("pthread_self", "no_such_function"))
+    monkeypatch.setattr(jit, "obstacle", jit.obstacle.__wrapped__)
+    choice = describe_choice("auto", random_case("lstm").cells[0], CPU)
+    assert choice.startswith("tuned (no kernel: this system did not load generated code")
