@@ -10,13 +10,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-FLOAT, BYTE, INT32, INT64, POINTER = (
-    ir.FloatType(),
-    ir.IntType(8),
-    ir.IntType(32),
-    ir.IntType(64),
-    ir.PointerType(),
-)
+FLOAT, POINTER = ir.FloatType(), ir.PointerType()
+BYTE, INT32, INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 HUGE_PAGE = 2**21  # bytes
 Vector = Any  # llvmlite's value of a vector type
 

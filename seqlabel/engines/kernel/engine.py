@@ -1,7 +1,6 @@
 """The engine: what it refuses, and how a layer's arguments become a kernel's."""
 
-import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -69,36 +68,35 @@ def _longest_first(mask: Mask) -> Int[Array, "2 batch"]:
 
 
 def _prepare(direction: Direction, time: int, batch: int) -> tuple[Program, tuple]:
-    """The kernels check no bounds. So each array gets exactly the type and shape that they count on."""
+    """The program and its operands. Kernels check no bounds, so each array gets the shape they expect."""
     cell, x, state, zoneout, recurrent_mask = direction
-    others, form = {}, functools.partial(Form, recurrent_mask=recurrent_mask is not None)
+    others, update = {}, None
     if zoneout is not None:
         others["zoneout"] = _exactly(zoneout, time, batch, zoneout.shape[-1])
-        form = functools.partial(form, zoneout=jax.ShapeDtypeStruct(zoneout.shape[-1:], zoneout.dtype))
+        update = jax.ShapeDtypeStruct(zoneout.shape[-1:], zoneout.dtype)
     if recurrent_mask is not None:
         others["recurrent_mask"] = _exactly(recurrent_mask, batch, state[0].shape[1])
+
+    def reading(source: Any, *rows: int, projected: bool) -> tuple[Program, Array]:
+        form = Form(source.shape[-1], projected, update, recurrent_mask is not None)
+        return step_program(cell, form), _exactly(source, *rows, form.width)
+
     if isinstance(x, Projected):
         words = len(x.table)
         ids = jnp.clip(jnp.where(x.ids < 0, x.ids + words, x.ids), 0, words - 1)  # as in `table[ids]`
         others["ids"] = jnp.broadcast_to(ids, (time, batch)).astype(jnp.int32)
-        source = _exactly(x.table, max(words, 1), x.table.shape[-1])
-        program = step_program(cell, form(source.shape[-1], True))
+        program, source = reading(x.table, max(words, 1), projected=True)
     else:
-        source = _exactly(jnp.asarray(x), time, batch, jnp.shape(jnp.asarray(x))[-1])
         try:
-            program = step_program(cell, form(source.shape[-1], False))
+            program, source = reading(x, time, batch, projected=False)
         except UnsupportedError:  # `project` is left to XLA
-            xw = cell.project(source)
-            source, program = (
-                _exactly(xw, time, batch, xw.shape[-1]),
-                step_program(cell, form(xw.shape[-1], True)),
-            )
-    widths = [width_of(program.rows[name]) for name in ("output", "next")]
+            program, source = reading(direction.xw(), time, batch, projected=True)
     first = join(state).astype(jnp.float32)
-    if (state[0].shape, first.shape) != tuple((batch, width) for width in widths):
-        raise ValueError(
-            f"A state of shapes {[entry.shape for entry in state]} is not this cell's for {batch} rows."
-        )
+    if [state[0].shape, first.shape] != [
+        (batch, width_of(program.rows[name])) for name in ("output", "next")
+    ]:
+        shapes = [entry.shape for entry in state]
+        raise ValueError(f"A state of the shapes {shapes} is not this cell's for {batch} rows.")
     return program, (jax.tree.leaves(cell), source, first, others)
 
 

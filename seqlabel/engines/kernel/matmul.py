@@ -61,11 +61,8 @@ def source(target: jit.Target) -> str:
     code = Emitter(NAME, ir.VoidType(), [POINTER] * 3 + [INT64] * 9)
     starts = [Pointer(code, value) for value in code.function.args[:3]]
     sizes = [Integer(code, value) for value in code.function.args[3:]]
-    c, a, b = (
-        Matrix(starts[0], sizes[0], target.lanes),
-        Matrix(starts[1], *sizes[1:3]),
-        Matrix(starts[2], *sizes[3:5]),
-    )
+    c = Matrix(starts[0], sizes[0], target.lanes)
+    a, b = Matrix(starts[1], *sizes[1:3]), Matrix(starts[2], *sizes[3:5])
     rows, depth, columns, add = sizes[5:]
 
     # A panel of one vector has too few sums to keep the multipliers busy, so 4 vectors are split as 2 + 2.

@@ -76,7 +76,7 @@ class Step:
         for node in loop.nodes:
             if node.width == 1:
                 numbers[node] = compute(node, numbers, 0, 1)
-        # Two registers at a time: the chains of dependent instructions in one leave the processor idle.
+        # Narrow registers go in pairs: the chains of dependent instructions in one leave units idle.
         step = min(2 * self.lanes, CACHE_LINE)
         partial = {node: Variable(code, code.splat(_neutral(node), step)) for node, _ in loop.reductions}
         for start, lanes in code.vectors(loop.width, step):
@@ -93,9 +93,8 @@ class Step:
                 else:
                     (at[place] + start).store(values[node])
             for node, result in partial.items():
-                widened = _lanes(
-                    code, values[node.operands[0]], [min(i, lanes) for i in range(step)], _neutral(node)
-                )
+                filled_up = [min(i, lanes) for i in range(step)]
+                widened = _lanes(code, values[node.operands[0]], filled_up, _neutral(node))
                 result.set(INSTRUCTIONS[REDUCTIONS[node.op]](code, result.get(), widened))
         for node, place in loop.reductions:
             at[place].store(_across_lanes(code, REDUCTIONS[node.op], partial[node].get()))

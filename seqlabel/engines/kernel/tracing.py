@@ -75,11 +75,8 @@ def _grouped(array: Any, *groups: Sequence[int]) -> Any:
 
 def _moves_rows(equation: Equation) -> bool:
     """Whether a rearrangement that keeps the batch axis puts elements into other rows."""
-    before, after, name = (
-        equation.invars[0].aval.shape,
-        equation.outvars[0].aval.shape,
-        equation.primitive.name,
-    )
+    name = equation.primitive.name
+    before, after = equation.invars[0].aval.shape, equation.outvars[0].aval.shape
     if name == "reshape" and BATCH in before:
         order = equation.params["dimensions"] or range(len(before))
         before = [before[axis] for axis in order]
@@ -136,7 +133,7 @@ class _Tracer:
             raise UnsupportedError(f"uses the primitive {name}")
         if batch_axes != {1} or (name in REARRANGEMENTS and _moves_rows(equation)):
             raise UnsupportedError(MIXES_ROWS)
-        arrays = [self.units(x, atom.aval.shape) for x, atom in zip(operands, equation.invars, strict=True)]
+        arrays = [self.units(x, atom.aval) for x, atom in zip(operands, equation.invars, strict=True)]
         if rule:
             return [self.graph.map(rule, *arrays)]
         if name in REDUCTIONS:
@@ -159,16 +156,17 @@ class _Tracer:
             raise UnsupportedError(MIXES_ROWS)
         return value
 
-    def units(self, value: Value, shape: tuple[int, ...]) -> Units:
+    def units(self, value: Value, aval: Any) -> Units:
         if not isinstance(value, Deferred):
             return value
-        if BATCH in shape:
+        if BATCH in aval.shape:
             raise UnsupportedError("has a constant with a batch axis")
+        if jnp.issubdtype(aval.dtype, jnp.complexfloating):
+            raise UnsupportedError("computes with complex numbers")
         if value.fill is not None:
-            return self.graph.units(self.graph.constant(value.fill), math.prod(shape)).reshape(shape)
-        return self.source(
-            "parameter", self.vectors.setdefault(self.before_loop(value), len(self.vectors)), shape
-        )
+            return self.graph.units(self.graph.constant(value.fill), aval.size).reshape(aval.shape)
+        index = self.vectors.setdefault(self.before_loop(value), len(self.vectors))
+        return self.source("parameter", index, aval.shape)
 
     def reduce(self, op: str, array: Units, axes: Sequence[int]) -> Units:
         graph, kept = self.graph, [axis for axis in range(array.ndim) if axis not in axes]
@@ -194,48 +192,54 @@ class _Tracer:
         return Deferred(lambda total: total.reshape(shape).sum(axes), (total,))
 
     def dot(self, equation: Equation, left: Value, right: Value) -> Value:
-        """Both sides are seen as [group, free, contracted], where a group is such as one head."""
-        result, sides = equation.outvars[0].aval, []
+        result = equation.outvars[0].aval
         if result.dtype != jnp.float32:
             raise UnsupportedError(f"has a product in {result.dtype}")
-        for atom, contracted, group in zip(
-            equation.invars, *equation.params["dimension_numbers"], strict=True
-        ):
-            free = [axis for axis in range(atom.aval.ndim) if axis not in (*contracted, *group)]
-            sides.append((group, free, contracted))
-        if isinstance(right, Deferred) and not isinstance(left, Deferred):
-            return self.product(_grouped(left, *sides[0]), right, equation.invars[1].aval, sides[1]).reshape(
-                one_row(result.shape)
-            )
-        if isinstance(left, Deferred) and not isinstance(right, Deferred):
-            transposed = self.product(_grouped(right, *sides[1]), left, equation.invars[0].aval, sides[0])
-            return transposed.swapaxes(1, 2).reshape(one_row(result.shape))
-        if BATCH in result.shape:
-            raise UnsupportedError("has a product in which neither side is a weight")
-        lefts, rights = (
-            _grouped(x, *axes).swapaxes(1, 2) for x, axes in zip((left, right), sides, strict=True)
-        )
-        count, terms = lefts.shape[:2]
+        left_axes, right_axes = map(_Axes, equation.invars, *equation.params["dimension_numbers"])
+        if not isinstance(left, Deferred) and not isinstance(right, Deferred):
+            if BATCH in result.shape:
+                raise UnsupportedError("has a product in which neither side is a weight")
+            return self.outer_products(left_axes.arrange(left), right_axes.arrange(right), result.shape)
+        if isinstance(right, Deferred):
+            units = self.products(left_axes.arrange(left), right, right_axes)
+        else:
+            units = self.products(right_axes.arrange(right), left, left_axes).swapaxes(1, 2)
+        return units.reshape(one_row(result.shape))
+
+    def products(self, vectors: Units, weights: Any, axes: "_Axes") -> Units:
+        """Each of a group's vectors times that group's matrix."""
+        if BATCH in axes.shape or 0 in axes.shape:
+            raise UnsupportedError("has a product with an empty matrix, or one that grows with the batch")
+        matrices = Deferred(lambda w: axes.arrange(w).mT.astype(jnp.float32), (self.before_loop(weights),))
+        width = math.prod(axes.shape[axis] for axis in axes.free)
+        result = np.empty((*vectors.shape[:2], width), np.int64)
+        for group in range(len(vectors)):
+            index = len(self.matrices)
+            self.matrices.append(Deferred(operator.itemgetter(group), (matrices,)))
+            for i, vector in enumerate(vectors[group]):
+                result[group, i] = self.source("product", index, (width,), self.graph.row(vector))
+        return result
+
+    def outer_products(self, left: Units, right: Units, shape: tuple[int, ...]) -> Deferred:
+        """A product that contracts the batch axis, and perhaps others that give a group several terms."""
+        groups, _, terms = left.shape
+        # JAX's gradient of `x @ w` has `x` on the right and is then transposed. XLA cancels that with this.
         totals = tuple(
-            Deferred(jnp.transpose, (self.total(self.graph.row(rights[i]), self.graph.row(lefts[i])),))
-            for i in np.ndindex(count, terms)
+            self.total(self.graph.row(right[group, :, term]), self.graph.row(left[group, :, term]))
+            for group, term in np.ndindex(groups, terms)
         )
         return Deferred(
-            lambda *parts: jnp.stack(parts).reshape(count, terms, -1).sum(1).reshape(result.shape), totals
+            lambda *parts: jnp.stack(parts).mT.reshape(groups, terms, -1).sum(axis=1).reshape(shape), totals
         )
 
-    def product(self, rows: Units, weights: Deferred, aval: Any, axes: Sequence[Sequence[int]]) -> Units:
-        width = math.prod(aval.shape[axis] for axis in axes[1])
-        if BATCH in aval.shape or 0 in aval.shape:
-            raise UnsupportedError("has a product with an empty matrix, or one that grows with the batch")
-        matrices = Deferred(
-            lambda w: _grouped(w, axes[0], axes[2], axes[1]).astype(jnp.float32), (self.before_loop(weights),)
-        )
-        result = np.empty((*rows.shape[:2], width), np.int64)
-        for group, vectors in enumerate(rows):
-            self.matrices.append(Deferred(operator.itemgetter(group), (matrices,)))
-            for i, vector in enumerate(vectors):
-                result[group, i] = self.source(
-                    "product", len(self.matrices) - 1, (width,), self.graph.row(vector)
-                )
-        return result
+
+class _Axes:
+    """Of one side of a `dot_general`. A group is what JAX calls a batch there, such as one head."""
+
+    def __init__(self, atom: Any, contracted: Sequence[int], group: Sequence[int]) -> None:
+        self.shape, self.contracted, self.group = atom.aval.shape, contracted, group
+        self.free = [axis for axis in range(len(self.shape)) if axis not in (*contracted, *group)]
+
+    def arrange(self, array: Any) -> Any:
+        """As [group, free, contracted]."""
+        return _grouped(array, self.group, self.free, self.contracted)

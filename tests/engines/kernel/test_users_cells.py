@@ -184,3 +184,44 @@ def test_a_system_that_loads_no_generated_code_gets_an_xla_engine(monkeypatch):
     monkeypatch.setattr(jit, "obstacle", jit.obstacle.__wrapped__)
     choice = describe_choice("auto", random_case("lstm").cells[0], CPU)
     assert choice.startswith("tuned (no kernel: this system did not load generated code")
+
+
+def random_cell(seed):
+    """A step of random slices, joins, reductions and products, whose values are used again at any depth."""
+
+    class Random(Cell):
+        blocks, states = 2, ("h", "c")
+
+        def __init__(self, inputs, hidden, rngs):
+            super().__init__(inputs, hidden, rngs)
+            self.M, self.v = nnx.Param(jnp.ones((2 * hidden, 2 * hidden))), nnx.Param(jnp.ones(2 * hidden))
+
+        def step(self, state, xw, hw):
+            random, values = np.random.default_rng(seed), [*state, xw, hw]
+
+            def pick(width):
+                pieces = [values[-1 - min(random.geometric(0.3) - 1, len(values) - 1)]]
+                while (found := sum(piece.shape[-1] for piece in pieces)) < width:
+                    pieces.append(values[random.integers(len(values))])
+                start = random.choice([0, found - width])
+                return jnp.concatenate(pieces, axis=-1)[..., start : start + width]
+
+            operations = [
+                lambda n: jnp.tanh(pick(n) + pick(n)),
+                lambda n: pick(n) * jax.nn.sigmoid(pick(n) + self.v[:n]),
+                lambda n: pick(n) - pick(self.hidden).mean(axis=-1, keepdims=True),
+                lambda n: pick(self.hidden + 3) @ self.M[: self.hidden + 3, :n],
+                lambda n: pick(n) * jnp.tanh(pick(1)),
+            ]
+            for _ in range(10):
+                width = int(random.choice([1, 5, self.hidden, self.hidden, 2 * self.hidden]))
+                values.append(operations[random.integers(len(operations))](width))
+            return jnp.tanh(pick(self.hidden) + hw[..., : self.hidden]), pick(self.hidden)
+
+    return Random
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_steps(seed):
+    case = random_case(random_cell(seed), time=4, words=seed % 2 == 0)
+    assert_close(on_kernel(case), on_plain(case))
