@@ -30,7 +30,7 @@ def read(path: Path) -> tuple[list[str], list[str]]:
     return [row["text"] for row in rows], [str(row["label"]) for row in rows]
 
 
-def _tfidf() -> Any:
+def tfidf() -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     return TfidfVectorizer(tokenizer=tokens, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True)
@@ -41,7 +41,7 @@ def svm(texts: list[str], labels: list[str], unseen: list[str]) -> list[str]:
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
-    return make_pipeline(_tfidf(), LinearSVC(random_state=0)).fit(texts, labels).predict(unseen).tolist()
+    return make_pipeline(tfidf(), LinearSVC(random_state=0)).fit(texts, labels).predict(unseen).tolist()
 
 
 def fasttext(texts: list[str], labels: list[str], unseen: list[str]) -> list[str]:
@@ -79,7 +79,7 @@ def one_against_rest(folder: Path) -> float:
 
     (train, train_labels), (dev, dev_labels), (test, test_labels) = map(part, ("train", "dev", "test"))
     binarizer = MultiLabelBinarizer().fit(train_labels)
-    model = make_pipeline(_tfidf(), OneVsRestClassifier(LogisticRegression(solver="liblinear")))
+    model = make_pipeline(tfidf(), OneVsRestClassifier(LogisticRegression(solver="liblinear")))
     model.fit(train, binarizer.transform(train_labels))
     thresholds = tune_thresholds(binarizer.transform(dev_labels).astype(bool), model.predict_proba(dev))
     return float(

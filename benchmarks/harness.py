@@ -38,6 +38,12 @@ SYSTEMS: dict[str, tuple[str, Record]] = {
     "torchrecurrent-compiled": ("torch_recurrent", {"mode": "compile"}),
     "torchrecurrent-layer": ("torch_recurrent", {"mode": "layer"}),
     "tutorial": ("keras_tutorial", {}),
+    "pixels": ("pixels", {}),
+    "pixels-pytorch": ("pixels_pytorch", {}),
+    "pixels-keras-tf": ("pixels_keras", {}),
+    "pixels-keras-tf-xla": ("pixels_keras", {"xla": True}),
+    "pixels-keras-jax": ("pixels_keras", {"xla": True}),
+    "pixels-flax": ("pixels_flax", {}),
     "matrix": ("matrix", {}),
     "matrix-cell": ("matrix_cell", {}),
     "matrix-cell-pytorch": ("matrix_cell_pytorch", {}),
@@ -58,7 +64,7 @@ def parser(description: str | None, rounds: int | None) -> argparse.ArgumentPars
     flags.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     if rounds:
         flags.add_argument("--rounds", type=int, default=rounds, help="timed turns of each system")
-        names = [name for name in SYSTEMS if not name.startswith("matrix")]
+        names = [name for name in SYSTEMS if not name.startswith(("matrix", "pixels"))]
         flags.add_argument("--systems", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
     return flags
 
@@ -69,7 +75,7 @@ def environment(name: str, device: str) -> dict[str, str]:
     return {
         **{key: value for key, value in os.environ.items() if key not in overrides},
         **({"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"} if device == "cpu" else {}),
-        "KERAS_BACKEND": KERAS_BACKENDS.get(name, ""),
+        "KERAS_BACKEND": KERAS_BACKENDS.get(name.removeprefix("pixels-"), ""),
         "TF_CPP_MIN_LOG_LEVEL": "3",
         # The systems share one GPU, so none may reserve it.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -96,7 +102,9 @@ class Worker:
         if name.endswith("-bf16"):
             shape = replace(shape, precision="bfloat16")
         python = (
-            sys.executable if module in ("ours", "matrix", "matrix_cell") else Path(flags.peers).absolute()
+            sys.executable
+            if module in ("ours", "pixels", "matrix", "matrix_cell")
+            else Path(flags.peers).absolute()
         )
         self.name, self.device = name, flags.device
         self.versions: dict[str, str] = {}

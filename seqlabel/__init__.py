@@ -1,4 +1,4 @@
-"""Recurrent sequence-to-label models: text in, class out."""
+"""Recurrent sequence-to-label models: texts or series in, classes or numbers out."""
 
 import importlib
 from pathlib import Path
@@ -87,7 +87,7 @@ def load(run: str | Path, cell: "str | type[Cell] | None" = None) -> "Classifier
 
 
 def read(source: str | Path, *, part: str = "train", verbose: bool = True, **settings: Any) -> "Corpus":
-    """The texts and labels of a file, folder or named source. `settings` are the reading flags."""
+    """The labelled texts or series of a file, folder or named source. `settings` are the reading flags."""
     from seqlabel.config.fields import convert
     from seqlabel.config.reading import ReadingSettings
     from seqlabel.data import sources

@@ -1,11 +1,13 @@
-"""seqlabel as a scikit-learn classifier of texts."""
+"""seqlabel as a scikit-learn classifier or regressor of texts or series."""
 
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.metrics import r2_score
+from sklearn.utils import RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from seqlabel import api
@@ -13,7 +15,10 @@ from seqlabel.errors import InputError
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
-    """`Estimator(cell="gru", epochs=5)` takes any setting of `seqlabel.fit`. `model_` is the fitted model."""
+    """`Estimator(cell="gru", epochs=5)` takes any setting of `seqlabel.fit`. `model_` is the fitted model.
+
+    With `objective="regression"` it is a regressor.
+    """
 
     def __init__(self, **settings: Any) -> None:
         self._settings = settings
@@ -26,24 +31,51 @@ class Estimator(ClassifierMixin, BaseEstimator):
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        y = column_or_1d(y)
-        check_classification_targets(y)
         settings: dict[str, Any] = {"verbose": False, "report": False} | self._settings
+        if not self._is_classifier():
+            self.model_ = api.fit(X, y, sample_weight=sample_weight, **settings)
+            return self
+        y = column_or_1d(y)
+        if type_of_target(y) == "continuous":
+            raise InputError(
+                "Unknown label type: continuous. To predict numbers, add objective='regression'."
+            )
+        check_classification_targets(y)
         self.model_ = api.fit(X, y, sample_weight=sample_weight, **settings)
         self.classes_ = np.unique(y if sample_weight is None else y[np.asarray(sample_weight) > 0])
         if len(self.model_.classes) != len(self.classes_):
             raise InputError("Some labels differ only in their spelling. Make them equal before fitting.")
         return self
 
+    def _is_classifier(self) -> bool:
+        return self._settings.get("objective") != "regression"
+
+    @available_if(_is_classifier)
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return self.model_.predict_proba(X)[:, [self.model_.class_number(label) for label in self.classes_]]
 
     def predict(self, X: Any) -> np.ndarray:
+        if not self._is_classifier():
+            check_is_fitted(self)
+            return np.array(self.model_.predict(X))
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, or R²."""
+        if self._is_classifier():
+            return super().score(X, y, sample_weight)
+        return r2_score(y, self.predict(X), sample_weight=sample_weight)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.input_tags.string = tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        if not self._is_classifier():
+            tags.estimator_type, tags.classifier_tags, tags.regressor_tags = (
+                "regressor",
+                None,
+                RegressorTags(),
+            )
+            tags.target_tags.multi_output = True
         return tags

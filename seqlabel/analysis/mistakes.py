@@ -46,6 +46,23 @@ def ranked(
     ]
 
 
+def largest_errors(
+    targets: np.ndarray, predictions: np.ndarray, deviations: Sequence[float]
+) -> list[dict[str, Any]]:
+    """Every row of a regression, by its largest error in standard units. "target" is that error's column."""
+    errors = abs(predictions - targets) / deviations
+    return [
+        {
+            "index": row,
+            "true": list(map(formatting.figure, targets[row])),
+            "predicted": list(map(formatting.figure, predictions[row])),
+            "target": int(errors[row].argmax()),
+            "error": float(errors[row].max()),
+        }
+        for row in np.argsort(-errors.max(axis=1), kind="stable").tolist()
+    ]
+
+
 def excerpt(text: str, tokens: Explanation) -> dict[str, Any]:
     """What a page shows of a text: its start, and the passage whose tokens weigh most."""
     tokens = [(formatting.shorten(token, 60), weight) for token, weight in tokens]

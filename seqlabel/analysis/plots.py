@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from seqlabel.analysis.formatting import METRIC_NAMES
+from seqlabel.analysis.profiles import MOST_CHANNELS
 
 Arguments = ParamSpec("Arguments")
 
@@ -149,8 +150,8 @@ def profiles(axes: Axes, groups: Mapping[str, Sequence[Sequence[float]]], channe
 
 @chart
 def explained_series(axes: Axes, series: np.ndarray, weights: np.ndarray) -> None:
-    """Each channel as a line, over a shade for how each step pushed the prediction."""
-    axes.plot(np.arange(1, len(series) + 1), series, linewidth=1.2)
+    """The first channels as lines, over a shade for how each step pushed the prediction."""
+    axes.plot(np.arange(1, len(series) + 1), series[:, :MOST_CHANNELS], linewidth=1.2)
     shades = LinearSegmentedColormap.from_list("weights", [BLUE, "white", ORANGE])
     runs = [run.mean() for run in np.array_split(weights, min(len(weights), SHADES))]
     limit, edges = max(map(abs, runs)) or 1, np.linspace(0.5, len(series) + 0.5, len(runs) + 1)

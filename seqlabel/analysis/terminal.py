@@ -1,7 +1,8 @@
 """Scores and explanations for a terminal. Users' text enters only as `Text`, which is never markup."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 from rich import box
 from rich.console import Group
 from rich.table import Table
@@ -21,11 +22,14 @@ from seqlabel.analysis.formatting import (
     target_rows,
     weakest_first,
 )
+from seqlabel.analysis.profiles import stretched
 
 ALL_CLASSES = 20  # more than this are cut to the weakest
 WEAKEST = 10
 STRONGEST = 5  # tokens listed on each side of an explanation
 NOTICEABLE = 0.1  # of the largest weight
+BARS = "▁▂▃▄▅▆▇█"
+COLUMNS, CHANNELS = 60, 6  # the most that are drawn of a series
 TOWARDS, AGAINST = (253, 141, 60), (84, 160, 228)  # orange and blue stay apart for colour-blind readers
 
 
@@ -48,17 +52,45 @@ def summary(parts: Mapping[str, Scores]) -> Group:
 
 def explanation(tokens: Explanation, label: str | None = None, probability: float | None = None) -> Group:
     """Tokens shaded by how they pushed towards `label`, then the strongest in figures, for plain output."""
-    lines = []
-    if label is not None:
-        lines.append(_text(label if probability is None else f"{label} ({percent(probability)})", "bold"))
+    lines = [] if label is None else [_heading(label, probability)]
     shaded = [_text(token, _shade(share)) for (token, _), share in zip(tokens, shares(tokens), strict=True)]
     lines.append(Text(" ").join(shaded) if tokens else Text("(no tokens)", "dim"))
+    return Group(*lines, *_strongest(tokens))
+
+
+def series_explanation(
+    series: np.ndarray, weights: Sequence[Sequence[float]], label: str, probability: float | None
+) -> Group:
+    """Each channel as bars, shaded by how those values pushed, then the strongest steps in figures."""
+    if not len(series):
+        return Group(_heading(label, probability), Text("(no values)", "dim"))
+    runs = np.array_split(np.arange(len(series)), min(len(series), COLUMNS))
+    by_run = np.add.reduceat(np.array(weights), [run[0] for run in runs])
+    lines, largest = [_heading(label, probability)], abs(by_run).max() or 1
+    for values, own in zip(stretched(series[:, :CHANNELS], len(runs)), by_run.T, strict=False):
+        heights = np.nan_to_num((values - values.min()) / (np.ptp(values) or 1)) * (len(BARS) - 1)
+        bars = (
+            (BARS[round(height)], _shade(share)) for height, share in zip(heights, own / largest, strict=True)
+        )
+        lines.append(Text.assemble(*bars))
+    if series.shape[1] > CHANNELS:
+        lines.append(Text(f"The first {CHANNELS} of {series.shape[1]:,} channels; --json lists all.", "dim"))
+    names = [f"step {run[0] + 1}" if len(run) == 1 else f"steps {run[0] + 1}–{run[-1] + 1}" for run in runs]
+    return Group(*lines, *_strongest(list(zip(names, by_run.sum(axis=1).tolist(), strict=True))))
+
+
+def _heading(label: str, probability: float | None) -> Text:
+    return _text(label if probability is None else f"{label} ({percent(probability)})", "bold")
+
+
+def _strongest(tokens: Explanation) -> list[Text]:
+    lines = []
     for heading, sign in (("Towards:", 1), ("Against:", -1)):
         side = sorted((pair for pair in tokens if sign * pair[1] > 0), key=lambda pair: -abs(pair[1]))
         listed = ", ".join(f"{token} {weight:+.2g}" for token, weight in side[:STRONGEST])
         if listed:
             lines.append(Text.assemble((heading, _shade(sign)), " ", _text(listed)))
-    return Group(*lines)
+    return lines
 
 
 def _targets(scores: Scores) -> Table:

@@ -22,6 +22,7 @@ from seqlabel.errors import InputError, SeqlabelError, StoppedError, did_you_mea
 from seqlabel.notices import notices, printable
 
 SOURCE = "a file, a folder, tfds:NAME, example:NAME or task:NAME"
+OF_LABELLED_ROWS = (*MEANING, "group_column", "where", "drop_duplicates", "limit")
 
 
 def _positional(parser: Parser, name: str, metavar: str, **options: Any) -> None:
@@ -46,7 +47,7 @@ def _json(parser: Parser) -> None:
 
 
 def train(parser: Parser) -> None:
-    """Train a classifier on labelled texts, or by a recipe."""
+    """Train a model on labelled texts or series, or by a recipe."""
     _positional(parser, "source", "SOURCE", help=f"{SOURCE}; or a .toml recipe")
     parser.add_argument("--out", metavar="RUN", help="a folder for the run [a new one under runs/]")
     parser.add_argument("--overwrite", action="store_true", help="replace the run that is in --out")
@@ -64,7 +65,7 @@ def resume(parser: Parser) -> None:
 
 
 def evaluate(parser: Parser) -> None:
-    """Score a run on labelled texts."""
+    """Score a run on labelled texts or series."""
     _run(parser)
     _positional(parser, "source", "SOURCE", help=SOURCE)
     _json(parser)
@@ -72,20 +73,20 @@ def evaluate(parser: Parser) -> None:
 
 
 def predict(parser: Parser) -> None:
-    """Label texts: one record for each row, in the rows' order."""
+    """Label texts or series: one record for each row, in the rows' order."""
     _run(parser)
     _positional(parser, "source", "SOURCE", nargs="?", help=f"{SOURCE} [a text per line of input]")
     parser.add_argument("--overwrite", action="store_true", help="replace the file at --out")
-    of_labelled_rows = [*MEANING, "group_column", "where", "drop_duplicates", "limit"]
-    parser.add_settings(OutputSettings, ReadingSettings, leave_out=of_labelled_rows)
+    parser.add_settings(OutputSettings, ReadingSettings, leave_out=OF_LABELLED_ROWS)
 
 
 def explain(parser: Parser) -> None:
-    """Show how much each token pushed a prediction."""
+    """Show how much each token or value pushed a prediction."""
     _run(parser)
-    _positional(parser, "texts", "TEXT", nargs="+")
-    parser.add_argument("--label", help="the class to explain [the likeliest]")
+    _positional(parser, "texts", "TEXT", nargs="+", help="or, for a model of series, a file of them")
+    parser.add_argument("--label", help="the class or target to explain [the likeliest, or the first]")
     _json(parser)
+    parser.add_settings(ReadingSettings, leave_out=[*OF_LABELLED_ROWS, "text_column"])
 
 
 def mistakes(parser: Parser) -> None:
@@ -134,7 +135,7 @@ COMMANDS: dict[Callable[[Parser], None], str] = {
     resume: "training",
     evaluate: "using",
     predict: "using",
-    explain: "using",
+    explain: "explaining",
     mistakes: "mistakes",
     inspect: "inspecting",
     report: "using",

@@ -1,4 +1,4 @@
-"""`mistakes`: the rows whose label a run contradicts, with their texts."""
+"""`mistakes`: the rows whose label a run contradicts, with their texts or series."""
 
 import logging
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from seqlabel.analysis.metrics import decide
-from seqlabel.analysis.mistakes import excerpt, ranked
+from seqlabel.analysis.mistakes import excerpt, largest_errors, ranked
 from seqlabel.analysis.predictions import csv_text
 from seqlabel.analysis.report import render_template
 from seqlabel.cli.using import refuse_replacing
@@ -19,6 +19,7 @@ from seqlabel.errors import InputError
 from seqlabel.inference import held_out
 from seqlabel.inference.classifier import Classifier
 from seqlabel.inference.scoring import check_labels, targets_of
+from seqlabel.objectives import Regression
 from seqlabel.runs.files import reading, write_bytes
 from seqlabel.runs.folder import RESULTS
 from seqlabel.runs.sources import is_training_source
@@ -39,9 +40,10 @@ def mistakes(
     corpus = _read(model, source, flags)
     check_labels(corpus, model.manifest, "The data")
     folds = _folds(model, corpus, run)
-    found = _find(model, corpus, folds)
+    *_, answers = held_out.out_of_fold(model, corpus, folds).values()
+    found = _find(model, corpus, answers)
     if path.suffix.lower() == ".csv":
-        content = _table(corpus, found)
+        content = _table(model, corpus, found, answers)
     else:
         content = render_template(
             "mistakes.html",
@@ -50,9 +52,13 @@ def mistakes(
             total=len(found),
             mistakes=[_explained(model, corpus, folds, mistake) for mistake in found[:ON_A_PAGE]],
             multi_label=model.manifest.multi_label,
+            is_regression=corpus.is_regression,
         )
     write_bytes(path, content.encode())
-    log.info(f"The model contradicts the labels of {len(found):,} of {len(corpus):,} rows. See {out}.")
+    if corpus.is_regression:
+        log.info(f"{out} has the rows with the largest errors first.")
+    else:
+        log.info(f"The model contradicts the labels of {len(found):,} of {len(corpus):,} rows. See {out}.")
 
 
 def _check_target(path: Path, overwrite: bool) -> None:
@@ -94,10 +100,12 @@ def _folds(model: Classifier, corpus: Corpus, run: str) -> held_out.FoldOfRow:
     return folds
 
 
-def _find(model: Classifier, corpus: Corpus, folds: held_out.FoldOfRow) -> list[Mistake]:
+def _find(model: Classifier, corpus: Corpus, answers: held_out.Answers) -> list[Mistake]:
     """The mistakes, surest first, and then the rows with a label that the model lacks."""
-    *_, (probabilities, thresholds) = held_out.out_of_fold(model, corpus, folds).values()
+    probabilities, thresholds = answers
     targets, classes = targets_of(corpus, model.manifest), model.manifest.classes
+    if isinstance(model.objective, Regression):
+        return largest_errors(targets, probabilities, model.objective.deviations)
     found = ranked(targets, probabilities, classes, thresholds)
     if not model.manifest.multi_label:
         labels, decisions = corpus.labels or [], decide(probabilities)
@@ -108,36 +116,52 @@ def _find(model: Classifier, corpus: Corpus, folds: held_out.FoldOfRow) -> list[
     return found
 
 
-def _table(corpus: Corpus, found: list[Mistake]) -> str:
+def _table(model: Classifier, corpus: Corpus, found: list[Mistake], answers: held_out.Answers) -> str:
     indices = np.array([mistake["index"] for mistake in found], np.int64)
-    ascending = np.sort(indices)
-    texts = pl.Series(corpus.take(ascending).texts, dtype=pl.String).gather(ascending.searchsorted(indices))
 
     def labels(key: str) -> pl.Series:
         return pl.Series([",".join(mistake[key]) for mistake in found], dtype=pl.String)
 
-    columns = [
-        ("row", pl.Series(corpus.source_rows[indices])),
-        ("true_label", labels("true")),
-        ("label", labels("predicted")),
-        ("confidence", pl.Series([mistake["confidence"] for mistake in found], dtype=pl.Float32)),
-        ("text", texts),
-        *((column.name, column.gather(indices)) for column in corpus.columns),
-    ]
+    columns = [("row", pl.Series(corpus.source_rows[indices]))]
+    if corpus.is_regression:
+        true, predicted = targets_of(corpus, model.manifest)[indices], answers.probabilities[indices]
+        for number, name in enumerate(model.manifest.classes):
+            columns += [(f"true_{name}", pl.Series(true[:, number])), (name, pl.Series(predicted[:, number]))]
+    else:
+        confidence = pl.Series([mistake["confidence"] for mistake in found], dtype=pl.Float32)
+        columns += [
+            ("true_label", labels("true")),
+            ("label", labels("predicted")),
+            ("confidence", confidence),
+        ]
+    if not corpus.channels:
+        ascending = np.sort(indices)
+        texts = pl.Series(corpus.take(ascending).texts, dtype=pl.String)
+        columns.append(("text", texts.gather(ascending.searchsorted(indices))))
+    columns += [(column.name, column.gather(indices)) for column in corpus.columns]
     return csv_text(columns, header=True)[0]
 
 
 def _explained(model: Classifier, corpus: Corpus, folds: held_out.FoldOfRow, mistake: Mistake) -> Mistake:
-    """The mistake with its text, each token weighed by the model that made the prediction."""
-    index = mistake["index"]
-    (text,) = corpus.take([index]).texts
-    label = next((name for name in mistake["predicted"] if name not in mistake["true"]), None)
-    sign = 1.0
-    if label is None:  # the mistake is a label that was not given
-        label, sign = next(name for name in mistake["true"] if name not in mistake["predicted"]), -1.0
-    weights = held_out.model_of(model, folds[index]).explain(text, label)
-    return mistake | {
+    """The mistake with its text or series, weighed by the model that made the prediction."""
+    index, (label, sign) = mistake["index"], _to_explain(model, mistake)
+    row = corpus.take([index])
+    (weights,) = held_out.model_of(model, folds[index]).explain(row, label)
+    mistake = mistake | {
         "source_row": int(corpus.source_rows[index]),
         "ids": {column.name: column[index] for column in corpus.columns},
-        **excerpt(text, [(token, sign * weight) for token, weight in weights]),
     }
+    if not corpus.channels:
+        return mistake | excerpt(row.texts[0], [(token, sign * weight) for token, weight in weights])
+    from seqlabel.analysis.plots import explained_series
+
+    return mistake | {"chart": len(weights) and explained_series(row.series[0], sign * weights.sum(axis=1))}
+
+
+def _to_explain(model: Classifier, mistake: Mistake) -> tuple[str, float]:
+    """A label that was wrongly given, with 1; or one that was wrongly left out, with -1."""
+    if "target" in mistake:
+        return model.manifest.classes[mistake["target"]], 1.0
+    for name in (name for name in mistake["predicted"] if name not in mistake["true"]):
+        return name, 1.0
+    return next(name for name in mistake["true"] if name not in mistake["predicted"]), -1.0

@@ -1,4 +1,4 @@
-"""`evaluate`, `predict`, `explain` and `report`: the commands that use a trained run."""
+"""`evaluate`, `predict` and `report`."""
 
 import contextlib
 import dataclasses
@@ -66,23 +66,6 @@ def predict(
         write = functools.partial(write_values)
     with target as stream:
         write(stream, predicted, model.manifest.classes, format=format, submission=output.submission)
-
-
-def explain(
-    run: str, texts: list[str], label: str | None = None, cell: str | None = None, as_json: bool = False
-) -> None:
-    from seqlabel.analysis import terminal
-
-    model = Classifier.load(run, cell)
-    found = []
-    for tokens, probabilities in zip(model.explain(texts, label), model.predict_proba(texts), strict=True):
-        number = probabilities.argmax() if label is None else model.class_number(label)
-        name, probability = model.manifest.classes[number], float(probabilities[number])
-        found.append({"tokens": tokens, "label": name, "probability": probability})
-    if as_json:
-        print_json({"explanations": found})
-    else:
-        show(*(terminal.explanation(**one) for one in found))
 
 
 def report(run: str) -> None:

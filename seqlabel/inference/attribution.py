@@ -22,7 +22,7 @@ from seqlabel.series.scaler import Scaled
 from seqlabel.text.encoded import Encoded
 
 POINTS = 16  # on the way from zero to the text
-MIDPOINTS = (np.arange(POINTS, dtype=np.float32) + 0.5) / POINTS
+SERIES_POINTS = 64  # values of several deviations saturate the gates within a small part of the way
 
 
 def token_weights(
@@ -45,7 +45,7 @@ def _integrate(
     def log_odds(strength: Float[Array, "time batch"]) -> Array:
         return objective.explained(spec.assemble(weights).faded(tokens, mask, strength), target).mean()
 
-    return jax.grad(log_odds)(jnp.broadcast_to(MIDPOINTS, tokens.ids.shape)).sum(axis=1)
+    return jax.grad(log_odds)(jnp.broadcast_to(_midpoints(POINTS), tokens.ids.shape)).sum(axis=1)
 
 
 def value_weights(
@@ -55,7 +55,7 @@ def value_weights(
     time = max(16, 1 << int(series.lengths.max(initial=1) - 1).bit_length())
     results = []
     for row, target in enumerate(classes):
-        copies = pack_series(series, np.full(POINTS, row), time, POINTS)
+        copies = pack_series(series, np.full(SERIES_POINTS, row), time, SERIES_POINTS)
         found = _integrate_values(spec, objective, weights, copies.inputs, copies.mask, np.int32(target))
         results.append(np.asarray(found)[: series.lengths[row]])
     return results
@@ -68,4 +68,8 @@ def _integrate_values(
     def explained(faded: Float[Array, "time batch width"]) -> Array:
         return objective.explained(spec.assemble(weights)(faded, mask), target).mean()
 
-    return (values * jax.grad(explained)(values * MIDPOINTS[:, None])).sum(axis=1)
+    return (values * jax.grad(explained)(values * _midpoints(SERIES_POINTS)[:, None])).sum(axis=1)
+
+
+def _midpoints(count: int) -> Float[Array, " count"]:
+    return (jnp.arange(count) + 0.5) / count

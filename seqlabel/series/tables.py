@@ -149,8 +149,8 @@ def _unnamed_labels(
 def _refuse_numbered_header(table: Table, sample: pl.DataFrame, settings: ReadingSettings) -> None:
     """Pandas heads the columns of an array with 0, 1, 2, which looks like a row of data."""
     if settings.header is None and _is_unheaded(table):
-        differences = as_numbers(_cells(table, sample.head(1), range(len(table.names)))).diff()
-        if (differences[2:-1] == 1).all(ignore_nulls=False) and len(differences) > FEWEST_VALUES:
+        inner = as_numbers(_cells(table, sample.head(1), range(1, len(table.names) - 1))).to_list()
+        if any(inner == list(range(first, first + len(inner))) for first in (0, 1, 2)):
             raise InputError(
                 f"{table.name}, {table.unit} {sample[PLACE][0]} counts upwards, and could be a header or "
                 "data. Give --header or --no-header."

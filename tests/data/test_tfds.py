@@ -8,6 +8,7 @@ import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
+import numpy as np
 import pytest
 
 from seqlabel.config.reading import ReadingSettings
@@ -131,3 +132,31 @@ def test_without_the_extra_the_message_names_it(download_from, monkeypatch):
 def test_an_unknown_name_gets_a_suggestion(download_from):
     with pytest.raises(InputError, match="Did you mean 'imdb_reviews'"):
         read("tfds:imdb_review")
+
+
+def test_an_image_set_is_read_by_pixel_or_by_row(download_from):
+    import tensorflow_datasets as tfds
+
+    images = np.arange(2 * 4 * 5 * 3, dtype=np.uint8).reshape(2, 4, 5, 3)
+
+    class TinyImages(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            features = {
+                "image": tfds.features.Image(shape=(4, 5, 3)),
+                "label": tfds.features.ClassLabel(names=["a", "b"]),
+            }
+            features = tfds.features.FeaturesDict(features)
+            return self.dataset_info_from_configs(features=features, supervised_keys=("image", "label"))
+
+        def _split_generators(self, manager):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            return ((row, {"image": image, "label": row}) for row, image in enumerate(images))
+
+    for channels, shape in (None, (2, 20, 3)), (15, (2, 4, 15)):
+        corpus = read("tfds:tiny_images", ReadingSettings(channels=channels))
+        by_label = dict(zip(corpus.labels, corpus.series, strict=True))
+        assert np.array_equal([by_label["a"], by_label["b"]], images.reshape(shape))
