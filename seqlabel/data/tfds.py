@@ -102,7 +102,7 @@ def _features(builder: Any) -> dict[str, Any]:
 
 def _image_keys(builder: Any) -> tuple[str, str] | None:
     """The features of the image and of its label, in a set that is about those."""
-    keys = builder.info.supervised_keys or ()
+    keys = list(builder.info.supervised_keys or ())
     if len(keys) != 2 or not all(isinstance(key, str) for key in keys) or keys[1] not in _features(builder):
         return None
     return (keys[0], keys[1]) if isinstance(builder.info.features[keys[0]], tfds.features.Image) else None

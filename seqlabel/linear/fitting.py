@@ -102,9 +102,9 @@ def fit(
         presences.clear()
         share = MAX_WORK / max(inputs.nnz * outputs, 1)
         if isinstance(objective, Regression):
-            weight, bias = _fit_ridge(inputs, objective.for_loss(targets[shard]))
-            weights += weight / len(shards)
-            biases += bias / len(shards)
+            slopes, intercepts = _fit_ridge(inputs, objective.for_loss(targets[shard]))
+            weights += slopes / len(shards)
+            biases += intercepts / len(shards)
             continue
         for output in range(outputs):
             positive = targets[shard, output] if multi_label else targets[shard] == (1 if binary else output)

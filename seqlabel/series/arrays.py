@@ -2,7 +2,7 @@
 
 import logging
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -104,7 +104,7 @@ def _rows_of(array: np.ndarray, name: str) -> np.ndarray:
     return array
 
 
-def _as_series(values: Iterable[Any], place: str) -> Series:
+def _as_series(values: Any, place: str) -> Series:
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":

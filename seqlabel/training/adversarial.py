@@ -30,6 +30,7 @@ class AdversarialStep(Wrapper):
 
         def word_vectors(table: Array) -> Array:
             network = self.step.spec.assemble(state.weights | state.frozen | {TABLE: table})
+            assert network.embedding is not None
             return network.embedding.lookup(tokens).table
 
         # Both passes read the same words. So their vectors are summed once, and stand in for the table.
