@@ -63,7 +63,7 @@ def main() -> None:
         others = harness.CELL_PEERS if name in CELLS else harness.PEERS
         systems = flags.systems or ["ours", *(["ours-plain"] if shape is USERS_CELL else others)]
         batches = zipf_batches(shape, flags.steps)
-        with harness.started([*systems, *["matrix"] * ("ours" in systems)], shape, flags) as workers:
+        with harness.started([*systems, "matrix"] if "ours" in systems else systems, shape, flags) as workers:
             records = harness.measure(workers, "train", [(batches,)], flags.rounds, flags.steps)
             if "ours" in systems:
                 possible = workers[-1].call("operations", [()])["result"] / records.pop("matrix")["seconds"]

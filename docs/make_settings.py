@@ -39,7 +39,9 @@ def page() -> str:
         for field in dataclasses.fields(group):
             plain = PLAIN.get(field.name, field.default)
             choices = get_args(field.type) if get_origin(field.type) is Literal else ()
-            meaning = field.metadata["help"] + f" One of {', '.join(map(spelled, choices))}." * bool(choices)
+            meaning = field.metadata["help"]
+            if choices:
+                meaning += f" One of {', '.join(map(spelled, choices))}."
             cells = f"`{flag(field.name)}`", spelled(field.default), spelled(plain) * (plain != field.default)
             lines.append(f"| {' | '.join(cells)} | {meaning} |")
         lines.append("")

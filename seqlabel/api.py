@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import logging
 from typing import Any
 
@@ -149,14 +148,13 @@ def _train(
         raise InputError("tensorboard writes into the run folder. Give one with out=.")
     with (
         failing_together(),
-        locking.claimed(run, overwrite) if run and devices.is_writer else contextlib.nullcontext(),
+        locking.for_new_run(run, overwrite) if run and devices.is_writer else contextlib.nullcontext(),
     ):
         parts = dict(parts or request.read())
         values = _label_values(labels, parts["train"])
         custom, parts["train"] = custom.without_weightless_rows(parts["train"])
-        settings = dataclasses.replace(request, given={**request.given, **shared_headings(parts)}).resolve(
-            parts
-        )
+        with_headings = dataclasses.replace(request, given={**request.given, **shared_headings(parts)})
+        settings = with_headings.resolve(parts)
         _warn_of_idle_splits(request, settings, parts)
         manifest = new_manifest(
             settings.flat(),
@@ -166,7 +164,7 @@ def _train(
             label_values=tuple(values[name] for name in parts["train"].classes) if values else None,
             given_in_python=custom.names,
         )
-        manifest.fingerprints |= _weights_fingerprint(custom)
+        manifest.fingerprints |= custom.fingerprints
         manifest.environment["scan"] = engine_name(settings.model, request.cell)
         spec = TrainingSpec(settings, request.cell, objective_of(manifest), manifest.classes, devices, custom)
         return run_training(spec, manifest, parts, run)
@@ -190,15 +188,14 @@ def _warn_of_idle_splits(request: Request, settings: Settings, parts: Splits) ->
 
 
 def _check_unchanged(run: Source, manifest: RunManifest, parts: Splits, custom: Custom) -> None:
-    for name in sorted(set(custom.names) ^ set(manifest.given_in_python)):
-        if name in custom.names:
-            raise InputError(f"{run} began without your own {name}. Leave it out, or train anew.")
+    if added := set(custom.names).difference(manifest.given_in_python):
+        raise InputError(f"{run} began without your own {min(added)}. Leave it out, or train anew.")
+    if lacking := set(manifest.given_in_python).difference(custom.names):
+        name = min(lacking)
         raise InputError(
             f"{run} began with your own {name}. Pass it again: seqlabel.resume(..., {name}=...)."
         )
-    fingerprints = {part: corpus.fingerprint() for part, corpus in parts.items()} | _weights_fingerprint(
-        custom
-    )
+    fingerprints = {part: corpus.fingerprint() for part, corpus in parts.items()} | custom.fingerprints
     for part in sorted(fingerprints.keys() | manifest.fingerprints.keys()):
         if fingerprints.get(part) != manifest.fingerprints.get(part):
             argument = {"train": "--data", "sample_weight": "sample_weight="}.get(part, f"--{part}")
@@ -215,11 +212,6 @@ def _check_trained_on(run: Source, manifest: RunManifest, parts: Splits) -> None
                 f"{run} has already finished, and this is not its {part} data. Resuming only completes a "
                 "training: to learn from other data, run `seqlabel train` with another --out."
             )
-
-
-def _weights_fingerprint(custom: Custom) -> dict[str, str]:
-    weights = custom.sample_weight
-    return {} if weights is None else {"sample_weight": hashlib.sha256(weights.tobytes()).hexdigest()}
 
 
 def _label_values(labels: Any, corpus: Corpus) -> dict[str, Any] | None:

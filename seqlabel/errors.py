@@ -49,7 +49,7 @@ def as_path(value: Any, what: str) -> Path:
 
 
 def listing(names: Sequence[str], most: int = 10) -> str:
-    return ", ".join(map(repr, names[:most])) + ", ..." * (len(names) > most)
+    return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
 
 
 def reason(error: Exception) -> str:

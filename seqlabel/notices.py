@@ -19,10 +19,11 @@ def console() -> "Console":
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        warning = record.levelno >= logging.WARNING
-        console().print(
-            "Warning: " * warning + printable(record.getMessage()), style="yellow" if warning else None
-        )
+        message = printable(record.getMessage())
+        if record.levelno >= logging.WARNING:
+            console().print(f"Warning: {message}", style="yellow")
+        else:
+            console().print(message)
 
 
 def printable(message: str) -> str:

@@ -17,14 +17,19 @@ CACHE_BYTES = 500_000_000
 UNREADABLE = "Error reading persistent compilation cache entry"
 
 
+def cache_folder(name: str) -> Path:
+    """Raises `RuntimeError` for a user without a home."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seqlabel" / name
+
+
 def cache_compiled_programs() -> None:
     """Let later commands reuse what this one compiles. JAX's own variables take precedence."""
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seqlabel" / "jax"
     try:
+        folder = cache_folder("jax")
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
+    except (OSError, RuntimeError):
         return
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")

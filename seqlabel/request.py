@@ -12,7 +12,7 @@ from seqlabel.cells.registry import cell_name, find_cell
 from seqlabel.cells.shapes import check_shapes
 from seqlabel.cells.spec import CellSpec
 from seqlabel.config import tasks
-from seqlabel.config.fields import convert, fill, names
+from seqlabel.config.fields import fill, names, take
 from seqlabel.config.inherited import MEANING
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.config.settings import Settings, override, read_recipe, refuse_other_kind
@@ -50,8 +50,7 @@ class Request:
         """`source` is the training data or a recipe; `parts` names sources that override the recipe's."""
         check_not_forked()
         flags = dict(keywords)
-        of_cluster = {name: flags.pop(name) for name in names(ClusterSettings) if name in flags}
-        cluster = ClusterSettings(**convert(of_cluster, ClusterSettings))
+        cluster = ClusterSettings(**take(ClusterSettings, flags))
         join(cluster)
         if "cell" in flags:
             flags["cell"] = cell_name(flags["cell"])

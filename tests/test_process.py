@@ -84,6 +84,17 @@ def test_the_compile_cache_heals_itself(tmp_path):
     assert all(entry.stat().st_size > 100 for entry in entries)
 
 
+def test_a_user_without_a_home_goes_without_the_compile_cache(monkeypatch):
+    def no_home():
+        raise RuntimeError("Could not determine home directory.")
+
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setattr(Path, "home", no_home)
+    process.cache_compiled_programs()
+    assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
+
+
 def test_the_compile_cache_keeps_what_was_used_last(tmp_path, monkeypatch):
     monkeypatch.setattr(process, "CACHE_BYTES", 25)
     for name, used in ("a", 3), ("b", 1), ("c", 2):

@@ -60,15 +60,17 @@ class JaxPeer(Peer):
             return optax.sigmoid_binary_cross_entropy(logits, labels).mean()
 
         x, to_table = jax.vjp(embedded, weights)
-        loss, (gradients, slope) = jax.value_and_grad(loss_of, (0, 1))(weights, x)
+        loss, (gradients, of_inputs) = jax.value_and_grad(loss_of, (0, 1))(weights, x)
         if self.shape.adversarial:
             shift = (
-                self.shape.adversarial * slope * jax.lax.rsqrt((slope**2).sum((1, 2), keepdims=True) + 1e-24)
+                self.shape.adversarial
+                * of_inputs
+                * jax.lax.rsqrt((of_inputs**2).sum((1, 2), keepdims=True) + 1e-24)
             )
-            gradients, slope = optax.tree.add(
-                (gradients, slope), jax.grad(loss_of, (0, 1))(weights, x + shift)
+            gradients, of_inputs = optax.tree.add(
+                (gradients, of_inputs), jax.grad(loss_of, (0, 1))(weights, x + shift)
             )
-        updates, moments = self.optimizer.update(optax.tree.add(gradients, *to_table(slope)), moments)
+        updates, moments = self.optimizer.update(optax.tree.add(gradients, *to_table(of_inputs)), moments)
         weights = optax.apply_updates(weights, updates)
         if self.shape.averaging:
             averages = optax.incremental_update(weights, averages, 1 - self.shape.averaging)

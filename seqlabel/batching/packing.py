@@ -65,6 +65,10 @@ def round_up(number: float, multiple: int) -> int:
     return max(1, -int(-number // multiple)) * multiple
 
 
+def power_of_two(least: int) -> int:
+    return 1 << int(least - 1).bit_length()
+
+
 def check_ids(texts: Encoded, vocabulary: int) -> None:
     """JAX would clamp an id outside the table, and so give a wrong answer without a word."""
     ids = texts.ids if texts.pieces is None else texts.pieces

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seqlabel.batching.packing import Packed, Rows, pad, round_up
+from seqlabel.batching.packing import Packed, Rows, pad, power_of_two, round_up
 from seqlabel.batching.plans import block_size, lengths_to_compile, shuffled_batches
 from seqlabel.series.scaler import Scaled
 
@@ -38,7 +38,7 @@ def series_batches(series: Scaled, accelerator_positions: int = 0) -> Iterator[P
     """Every series once for prediction, longest first. Lengths are powers of two, so that shapes are few."""
     order, start = np.argsort(-series.lengths, kind="stable"), 0
     while start < len(order):
-        time = max(16, 1 << int(series.lengths[order[start]] - 1).bit_length())
+        time = max(16, power_of_two(series.lengths[order[start]]))
         size = max(block_size(time), min(1024, accelerator_positions // time))
         if len(order) <= SMALL_BATCH:
             size = min(size, SMALL_BATCH)

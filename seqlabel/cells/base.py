@@ -55,7 +55,10 @@ class Cell(nnx.Module):
         return h[..., :0] if self.U is None else self.dot(h, self.U)
 
     def dot(self, x: Float[Array, "*rows inputs"], weights: nnx.Param) -> Blocks:
-        """`x @ weights` in the model's precision."""
+        """`x @ weights` in the model's precision.
+
+        Some cells multiply the state by a further matrix inside `step`. Recurrent dropout applies there too.
+        """
         is_recurrent = any(weights is matrix for matrix in self.recurrent_matrices().values())
         if is_recurrent and self.recurrent_mask is not None and x.shape == self.recurrent_mask.shape:
             x = x * self.recurrent_mask

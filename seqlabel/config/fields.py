@@ -60,6 +60,11 @@ def fill(group: type[Group], values: Mapping[str, Any]) -> Group:
     return group(**{name: value for name, value in values.items() if name in names(group)})
 
 
+def take(group: type, values: dict[str, Any]) -> dict[str, Any]:
+    """Remove from `values` those that are the group's own, and return them checked."""
+    return convert({name: values.pop(name) for name in names(group) if name in values}, group)
+
+
 def names(group: type) -> list[str]:
     return [field.name for field in dataclasses.fields(group)]
 

@@ -47,11 +47,9 @@ class Unrolled:
 
 
 def _reading_order(direction: Direction, number: int) -> Direction:
-    return (
-        _with_positions(direction, jax.tree.map(lambda a: a[::-1], _positions(direction)))
-        if number
-        else direction
-    )
+    if number == 0:
+        return direction
+    return _with_positions(direction, jax.tree.map(lambda array: array[::-1], _positions(direction)))
 
 
 def _positions(direction: Direction) -> PyTree:

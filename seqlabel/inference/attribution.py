@@ -1,8 +1,8 @@
 """How much each token or value pushed a prediction, by integrated gradients (Sundararajan et al., 2017).
 
-The text fades in from zero vectors, and a series from zeros in standard units.
- A token's weight is its part in the change of the class's log-odds
-on the way, so the weights add up to about that change. The cost is linear in the length.
+A text fades in from zero vectors, and a series from zeros in standard units. An input's weight is its part in
+the change of the class's log-odds on the way, so the weights add up to about that change. The cost is linear
+in the length.
 """
 
 import functools
@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from seqlabel.batching.packing import Shape, pack
+from seqlabel.batching.packing import Shape, pack, power_of_two
 from seqlabel.batching.series import pack_series
 from seqlabel.model_spec import ModelSpec, Weights
-from seqlabel.nn.arrays import Mask, Tokens
+from seqlabel.nn.arrays import Mask, Tokens, materialize
 from seqlabel.nn.compiling import Compiled
 from seqlabel.objectives import Objective
 from seqlabel.series.scaler import Scaled
@@ -25,51 +25,35 @@ POINTS = 16  # on the way from zero to the text
 SERIES_POINTS = 64  # values of several deviations saturate the gates within a small part of the way
 
 
-def token_weights(
-    spec: ModelSpec, objective: Objective, weights: Weights, texts: Encoded, classes: np.ndarray
-) -> list[Float[np.ndarray, " _"]]:
-    """For each text, each of its tokens' attribution for that text's entry of `classes`."""
-    time = max(64, 1 << int(texts.lengths.max(initial=1) - 1).bit_length())
+def attributions(
+    spec: ModelSpec, objective: Objective, weights: Weights, rows: Encoded | Scaled, classes: np.ndarray
+) -> list[Float[np.ndarray, "_ width"]]:
+    """For each row, its inputs' weights for that row's entry of `classes`. A token has one."""
+    time = max(16 if isinstance(rows, Scaled) else 64, power_of_two(rows.lengths.max(initial=1)))
     results = []
     for row, target in enumerate(classes):
-        (copies,) = pack(texts, np.full(POINTS, row), [Shape(time, POINTS, time + 1)])
-        attributions = _integrate(spec, objective, weights, copies.inputs, copies.mask, np.int32(target))
-        results.append(np.asarray(attributions)[: texts.lengths[row]])
+        if isinstance(rows, Scaled):
+            copies = pack_series(rows, np.full(SERIES_POINTS, row), time, SERIES_POINTS)
+        else:
+            (copies,) = pack(rows, np.full(POINTS, row), [Shape(time, POINTS, time + 1)])
+        found = _integrate(spec, objective, weights, copies.inputs, copies.mask, np.int32(target))
+        results.append(np.asarray(found)[: rows.lengths[row]])
     return results
 
 
 @functools.partial(Compiled, static=2)
 def _integrate(
-    spec: ModelSpec, objective: Objective, weights: Weights, tokens: Tokens, mask: Mask, target: Array
-) -> Float[Array, " time"]:
-    def log_odds(strength: Float[Array, "time batch"]) -> Array:
-        return objective.explained(spec.assemble(weights).faded(tokens, mask, strength), target).mean()
-
-    return jax.grad(log_odds)(jnp.broadcast_to(_midpoints(POINTS), tokens.ids.shape)).sum(axis=1)
-
-
-def value_weights(
-    spec: ModelSpec, objective: Objective, weights: Weights, series: Scaled, classes: np.ndarray
-) -> list[Float[np.ndarray, "_ width"]]:
-    """For each series, the attribution of each of the network's inputs."""
-    time = max(16, 1 << int(series.lengths.max(initial=1) - 1).bit_length())
-    results = []
-    for row, target in enumerate(classes):
-        copies = pack_series(series, np.full(SERIES_POINTS, row), time, SERIES_POINTS)
-        found = _integrate_values(spec, objective, weights, copies.inputs, copies.mask, np.int32(target))
-        results.append(np.asarray(found)[: series.lengths[row]])
-    return results
-
-
-@functools.partial(Compiled, static=2)
-def _integrate_values(
-    spec: ModelSpec, objective: Objective, weights: Weights, values: Array, mask: Mask, target: Array
+    spec: ModelSpec, objective: Objective, weights: Weights, inputs: Tokens | Array, mask: Mask, target: Array
 ) -> Float[Array, "time width"]:
-    def explained(faded: Float[Array, "time batch width"]) -> Array:
-        return objective.explained(spec.assemble(weights)(faded, mask), target).mean()
+    network = spec.assemble(weights)
 
-    return (values * jax.grad(explained)(values * _midpoints(SERIES_POINTS)[:, None])).sum(axis=1)
+    def explained(strength: Float[Array, "time batch width"]) -> Array:
+        if spec.settings.network == "bag":  # it reads no vectors, only whether each feature is present
+            outputs = network(inputs, mask * strength[..., 0])
+        else:
+            outputs = network(materialize(network.embed(inputs)) * strength, mask)
+        return objective.explained(outputs, target).mean()
 
-
-def _midpoints(count: int) -> Float[Array, " count"]:
-    return (jnp.arange(count) + 0.5) / count
+    shape = (*mask.shape, 1) if isinstance(inputs, Tokens) else inputs.shape
+    midpoints = (jnp.arange(shape[1]) + 0.5) / shape[1]  # one for each copy of the row
+    return jax.grad(explained)(jnp.broadcast_to(midpoints[:, None], shape)).sum(axis=1)

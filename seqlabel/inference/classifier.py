@@ -175,7 +175,7 @@ class Classifier:
         """Write a run folder that `seqlabel.load` and the command line open."""
         self._finished_results()
         run = RunFolder(path)
-        with locking.claimed(run, overwrite):
+        with locking.for_new_run(run, overwrite):
             new = locking.new_run(run)
             for number, fold in enumerate(self.fold_models, 1):
                 fold.save_preprocessor(new.model(number))

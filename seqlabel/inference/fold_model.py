@@ -1,6 +1,7 @@
 """One trained network with its tokenizer or scaler. A classifier has one, or one for each fold."""
 
 import dataclasses
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,10 +14,10 @@ from seqlabel.cells.spec import CellSpec
 from seqlabel.config.model import ModelSettings
 from seqlabel.data.corpus import Corpus
 from seqlabel.errors import InputError
-from seqlabel.inference.attribution import token_weights, value_weights
+from seqlabel.inference.attribution import attributions
 from seqlabel.inference.forward import run_network
 from seqlabel.model_spec import ModelSpec, Weights
-from seqlabel.objectives.base import Objective, Outputs, Predictions
+from seqlabel.objectives.base import Objective, Outputs, Predictions, Targets
 from seqlabel.runs.files import (
     RESTORE,
     check_seal,
@@ -33,6 +34,7 @@ from seqlabel.text.tokenizer import Tokenizer
 if TYPE_CHECKING:
     from seqlabel.linear.model import LinearModel
 
+log = logging.getLogger(__name__)
 
 Preprocessor = Tokenizer | Scaler
 Explanation = list[tuple[str, float]]  # each token with its weight
@@ -58,6 +60,23 @@ class Calibration(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         if self.network_weight is not None:
             found["blend"] = objective.blend(found["network"], found["linear"], self.network_weight)
         return found
+
+    def fit(
+        self, objective: Objective, outputs: dict[str, Outputs], targets: Targets, temperature: bool
+    ) -> None:
+        """Fit the temperatures, the blend's weight and the thresholds to "network", "linear" or both."""
+        is_blend = len(outputs) == 2
+        if temperature and "network" in outputs:
+            self.temperature = objective.fit_temperature(outputs["network"], targets)
+        if (temperature or is_blend) and "linear" in outputs:
+            self.linear_temperature = objective.fit_temperature(outputs["linear"], targets)
+        if is_blend:
+            network, linear = self.predictions(objective, outputs).values()
+            self.network_weight = objective.fit_blend(network, linear, targets)
+            log.info(f"The blend gives the network a weight of {self.network_weight:.2f}.")
+        for name, predictions in self.predictions(objective, outputs).items():
+            if thresholds := objective.fit_thresholds(predictions, targets):
+                self.thresholds[name] = thresholds
 
 
 @dataclasses.dataclass
@@ -89,9 +108,9 @@ class FoldModel:
         tokenizer, temperature = self.preprocessor, self.calibration.temperature
         assert isinstance(tokenizer, Tokenizer)
         encoded = tokenizer.encode(texts.chunks())
-        by_text = token_weights(self.spec, self.objective, self.weights, encoded, classes)
+        by_text = attributions(self.spec, self.objective, self.weights, encoded, classes)
         return [
-            list(zip(tokenizer.tokens(text), (weights / temperature).tolist(), strict=True))
+            list(zip(tokenizer.tokens(text), (weights[:, 0] / temperature).tolist(), strict=True))
             for text, weights in zip(texts.texts, by_text, strict=True)
         ]
 
@@ -100,7 +119,7 @@ class FoldModel:
         scaler, temperature = self.preprocessor, self.calibration.temperature
         assert isinstance(scaler, Scaler)
         scaled = scaler.encode(series.chunks())
-        by_row = value_weights(self.spec, self.objective, self.weights, scaled, classes)
+        by_row = attributions(self.spec, self.objective, self.weights, scaled, classes)
         return [scaler.by_step(*row) / temperature for row in zip(by_row, scaled.full_lengths, strict=True)]
 
     def save_preprocessor(self, folder: Path) -> None:

@@ -14,7 +14,7 @@ from seqlabel.batching.series import series_batches
 from seqlabel.gpus import warn_if_cuda_failed
 from seqlabel.inference.sharded import ShardedPredictor
 from seqlabel.model_spec import ModelSpec, Weights
-from seqlabel.nn.arrays import Mask
+from seqlabel.nn.arrays import Lookup, Mask
 from seqlabel.nn.compiling import Compiled
 from seqlabel.series.scaler import Scaled
 from seqlabel.text.encoded import Encoded
@@ -73,7 +73,9 @@ def _outputs(
     function = network.features if pooled else network
     if size <= block:
         return function(inputs, mask)
-    shared = network.precompute(inputs)
+    shared = network.embed(inputs)
+    if isinstance(shared, Lookup) and spec.settings.network == "recurrent":
+        shared = network.encoder.project(shared)  # each distinct word once, for all the blocks
 
     def run_block(arrays: tuple[Array, Array]) -> Array:
         return function(with_positions(shared, arrays[0]), arrays[1])

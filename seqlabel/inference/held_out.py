@@ -31,11 +31,9 @@ def answers_of(model: Classifier, texts: Corpus) -> ByMember:
 
 def model_of(model: Classifier, fold: int) -> Classifier:
     """One fold's model alone or, for NO_FOLD, all of them."""
-    return (
-        model
-        if fold == NO_FOLD
-        else Classifier(model.manifest, [model.fold_models[fold]], settings=model.settings)
-    )
+    if fold == NO_FOLD:
+        return model
+    return Classifier(model.manifest, [model.fold_models[fold]], settings=model.settings)
 
 
 def out_of_fold(model: Classifier, corpus: Corpus, folds: FoldOfRow) -> ByMember:

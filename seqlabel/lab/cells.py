@@ -66,7 +66,8 @@ def own_points(cell: CellSpec | None, points: Sequence[Mapping[str, Any]]) -> di
 def cell_at(cell: CellSpec, point: Mapping[str, Any]) -> CellSpec:
     """The cell with the options of one of its `own_points`."""
     options = {name.removeprefix(OPTION): point[name] for name in point.keys() - settings_at(point).keys()}
-    for name in options.keys() & dict(cell.options).keys():
+    if twice := options.keys() & dict(cell.options).keys():
+        name = min(twice)
         raise InputError(f"{cell_name(cell)} sets {name}, which is in the --grid too. Give it in one place.")
     return cell.with_options(**options)
 

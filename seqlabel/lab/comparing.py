@@ -12,7 +12,7 @@ from seqlabel.cell_check import check_independence
 from seqlabel.cells.registry import cell_name, is_users
 from seqlabel.cells.shapes import check_shapes
 from seqlabel.cells.spec import CellSpec
-from seqlabel.config.fields import convert, flag, names
+from seqlabel.config.fields import flag, names, take
 from seqlabel.config.lab import NOT_COMPARED, CompareSettings, grid_points, refuse
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.config.settings import Settings
@@ -64,11 +64,9 @@ def compare(
     With `out`, each finished run is kept there, and the same call again goes on where the last one stopped.
     """
     with notices(verbose):
-        own = {name: settings.pop(name) for name in names(CompareSettings) if name in settings}
+        own = take(CompareSettings, settings)
         kinds, points = named_cells(cells), grid_points([grid] if isinstance(grid, str) else grid)
-        design = CompareSettings(
-            tuple(kinds), reference=name_of(reference or next(iter(kinds))), **convert(own, CompareSettings)
-        )
+        design = CompareSettings(tuple(kinds), reference=name_of(reference or next(iter(kinds))), **own)
         _check(design, kinds, points, settings)
         on_disk = isinstance(source, str | Path)
         if not on_disk:
@@ -204,10 +202,10 @@ def _check(
     if points[0] and not any(kinds.values()):
         raise InputError("--grid has no effect on the linear model. Add a cell to --cells.")
     used = {name for kind in kinds.values() for name in own_points(kind, points[:1])[0]}
-    for name in points[0].keys() - used:
-        raise InputError(f"--grid varies {name}, and none of the --cells has that option.")
-    for name in points[0].keys() & settings.keys():
-        raise InputError(f"{flag(name)} is in the --grid too. Give it in one place.")
+    if unused := points[0].keys() - used:
+        raise InputError(f"--grid varies {min(unused)}, and none of the --cells has that option.")
+    if twice := points[0].keys() & settings.keys():
+        raise InputError(f"{flag(min(twice))} is in the --grid too. Give it in one place.")
 
 
 def _request(

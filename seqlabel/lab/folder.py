@@ -55,10 +55,12 @@ def begin(folder: Path, plan: Plan, short_names: Mapping[str, str]) -> None:
     added = {name: value for name, value in ADDED_SETTINGS.items() if name in new["settings"]}
     old["settings"] = added | old.get("settings", {})  # an earlier release may have begun it
     for heading in new:
-        for name in _differences(old.get(heading, {}), new[heading]):
+        before, now = old.get(heading, {}), new[heading]
+        if changed := [name for name in now | before if before.get(name) != now.get(name)]:
+            name = changed[0]
             change = f"the {name} {heading} has changed"
             if heading == "settings":
-                change = f"{name} was {old[heading].get(name)!r} and is now {new[heading].get(name)!r}"
+                change = f"{name} was {before.get(name)!r} and is now {now.get(name)!r}"
             raise InputError(
                 f"{folder} holds another comparison: {change}. "
                 "Repeat that one to resume it, or choose a new --out."
@@ -73,7 +75,3 @@ def remembered(folder: Path | None, number: int, run: Callable[[], Trial]) -> Tr
     if not path.exists():
         write_json(path, run())
     return read_json(path, Trial)
-
-
-def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    return [name for name in {**new, **old} if old.get(name) != new.get(name)]

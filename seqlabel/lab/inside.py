@@ -104,9 +104,9 @@ def _tokenizer(model: Classifier) -> Tokenizer:
 def _prepare(
     subject: Subject, texts: list[str], layer: int, backward: bool, settings: dict[str, Any]
 ) -> tuple[_Probe, Weights, Encoded]:
-    for name in settings.keys() - (
-        () if isinstance(subject, Classifier) else ("hidden", "embedding", "seed")
-    ):
+    usable = () if isinstance(subject, Classifier) else ("hidden", "embedding", "seed")
+    if unused := settings.keys() - usable:
+        name = min(unused)
         raise InputError(f"{name} has no meaning here. Only a cell alone takes hidden, embedding and seed.")
     if isinstance(subject, Classifier):
         fold = subject.fold_models[0]

@@ -80,7 +80,8 @@ class Comparison(Outcome):
             return None
 
         def entry(found: Mapping[str, Any]) -> str:
-            return self._score(found["mean"]) + f" ({found['missing']} diverged)" * bool(found["missing"])
+            score = self._score(found["mean"])
+            return f"{score} ({found['missing']} diverged)" if found["missing"] else score
 
         rows = [
             [describe(tried[0]["point"]), *(entry(one["validation"]) for one in tried)]
@@ -106,7 +107,7 @@ class Comparison(Outcome):
 
     def _row(self, name: str, cell: Mapping[str, Any]) -> dict[str, str]:
         results, difference = self.results, cell["difference"]
-        lead, verdict = "", "reference" * (len(self.cells) > 1)
+        lead, verdict = "", "reference" if len(self.cells) > 1 else ""
         if difference:
             lead, verdict = self._score(difference["mean"], "+"), difference["verdict"]
             if difference["interval"]:
@@ -133,8 +134,9 @@ class Comparison(Outcome):
         part, unit = results["part"], ", in percent" if self.is_in_percent else ""
         noun = results["noun"]
         chosen = "epoch and grid point" if self.grid() else "epoch"
+        runs = "1 seed" if seeds == 1 else f"{seeds} seeds"
         notes = [
-            f"Mean of {seeds} seed{'s' * (seeds > 1)} on {results['rows'][part]:,} {part} {noun}{unit}. "
+            f"Mean of {runs} on {results['rows'][part]:,} {part} {noun}{unit}. "
             f"Intervals cover the choice of seed, not that of the {noun} or the split.",
             f"Each {chosen} was chosen on validation data."
             if part == "test"

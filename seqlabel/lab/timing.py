@@ -21,7 +21,7 @@ from seqlabel.analysis.formatting import count
 from seqlabel.analysis.tables import Table
 from seqlabel.batching.plans import TextPacker
 from seqlabel.cells.spec import CellSpec
-from seqlabel.config.fields import convert, names
+from seqlabel.config.fields import convert, names, take
 from seqlabel.config.lab import BENCHED_MODEL, NOT_BENCHED, BenchSettings, refuse
 from seqlabel.config.model import ModelSettings
 from seqlabel.config.settings import Settings, override
@@ -37,6 +37,7 @@ from seqlabel.nn.compiling import random_key
 from seqlabel.notices import notices
 from seqlabel.objectives import Binary
 from seqlabel.runs.manifest import versions
+from seqlabel.runs.paths import renamed, short_names
 from seqlabel.text.encoded import Encoded
 from seqlabel.training.devices import Devices
 from seqlabel.training.loader import BatchLoader
@@ -65,7 +66,7 @@ def bench(
     with notices(verbose):
         refuse(settings, NOT_BENCHED, "bench")
         values = convert(settings, BenchSettings, ModelSettings, StepSettings)
-        design = BenchSettings(**{name: values.pop(name) for name in names(BenchSettings) if name in values})
+        design = BenchSettings(**take(BenchSettings, values))
         given, chosen = override(BENCHED_MODEL, values)
         kinds, devices = _networks(cells), Devices(ClusterSettings(devices=1))
         flat, rows = chosen.flat(), []
@@ -82,17 +83,15 @@ def bench(
                 name for name in (*names(ModelSettings), *names(StepSettings)) if name not in NOT_BENCHED
             ]
             host = {"processor": platform.machine(), "cores": str(core_count())}
-            benchmark = Benchmark(
-                {
-                    "cells": list(kinds),
-                    "rows": rows,
-                    "settings": {name: flat[name] for name in shown} | {"vocabulary": VOCABULARY},
-                    "environment": versions() | devices.describe() | host,
-                }
-            )
+            results = {
+                "cells": list(kinds),
+                "rows": rows,
+                "settings": {name: flat[name] for name in shown} | {"vocabulary": VOCABULARY},
+                "environment": versions() | devices.describe() | host,
+            }
             if folder:
-                benchmark.write(folder)
-            return benchmark
+                Benchmark(renamed(results, short_names(kinds))).write(folder)  # without absolute paths
+            return Benchmark(results)
 
 
 class DenseStep(Step):
@@ -177,17 +176,7 @@ class Benchmark(Outcome):
         return self.results["rows"]
 
     def table(self) -> Table:
-        headings = [
-            "Cell",
-            "Length",
-            "Width",
-            "Batch",
-            "Training",
-            "Dense",
-            "Forward",
-            "Compile s",
-            "Peak MB",
-        ]
+        headings = ["Cell", "Length", "Width", "Batch", "Training", "Dense", "Forward"]
         counted = (*AXES, *(f"{work}_tokens_per_second" for work in WORK))
         rows = [
             [
@@ -207,9 +196,9 @@ class Benchmark(Outcome):
             f"Engines: {'; '.join(engines)}.",
             f"{environment['devices']}, {precision}, JAX {environment['jax']}.",
         ]
-        return Table(headings, rows, notes)
+        return Table([*headings, "Compile s", "Peak MB"], rows, notes)
 
-    def sweeps(self) -> Iterator[tuple[str, str, list[dict[str, Any]]]]:
+    def panels(self) -> Iterator[tuple[str, str, list[dict[str, Any]]]]:
         """For the plots: the axis with the most values, and the rows at each value of the other two."""
         across = max(AXES, key=lambda axis: len({row[axis] for row in self.records()}))
         groups: dict[str, list[dict[str, Any]]] = {}

@@ -24,7 +24,6 @@ from seqlabel.model_spec import ModelSpec
 from seqlabel.objectives import objective_of
 from seqlabel.objectives.base import Outputs
 from seqlabel.runs.manifest import RunManifest
-from seqlabel.training.calibration import calibrate
 from seqlabel.training.devices import Devices
 from seqlabel.training.fitting import TrainingSpec, finish_model, train_network, untrained_model
 from seqlabel.training.inputs import Fitted, fit_preprocessor
@@ -53,9 +52,9 @@ class TrialRunner:
         self.manifest, self.objective = manifest, objective_of(manifest)
         self.devices = devices.for_separate_trainings()
         parts, (self.fold,) = split(parts, settings, manifest)
-        self.scored = {"validation": self.fold.validation} | (
-            {"test": parts["test"]} if "test" in parts else {}
-        )
+        self.scored = {"validation": self.fold.validation}
+        if "test" in parts:
+            self.scored["test"] = parts["test"]
         self.targets = {name: targets_of(corpus, manifest) for name, corpus in self.scored.items()}
         self._fitted: dict[tuple[TextSettings, SeriesSettings], Fitted] = {}
         preprocessor = self.fitted(settings).preprocessor
@@ -127,7 +126,7 @@ class TrialRunner:
             return {"linear": model.logits(part.chunks())}
 
         found, outputs = Calibration(), outputs_of(self.fold.validation)
-        calibrate(found, self.objective, outputs, self.targets["validation"], settings.training.calibrate)
+        found.fit(self.objective, outputs, self.targets["validation"], settings.training.calibrate)
         self._score(trial, "linear", outputs_of, found)
         return trial
 

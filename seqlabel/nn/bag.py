@@ -3,11 +3,10 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
 
 from seqlabel.cells.base import glorot
-from seqlabel.nn.arrays import Lookup, Mask, Sequence, Tokens
-from seqlabel.nn.model import Head, Inputs, Logits, Network, Perturbation
+from seqlabel.nn.arrays import Lookup, Mask, Tokens
+from seqlabel.nn.model import Head, Inputs, Network, Perturbation
 from seqlabel.nn.pooling import Pooled
 
 
@@ -18,7 +17,7 @@ class Features(nnx.Module):
         self.weights = nnx.Param(glorot(rngs.params(), (features, width)))
         self.bias = nnx.Param(jnp.zeros(width))
 
-    def __call__(self, tokens: Tokens) -> Lookup:
+    def __call__(self, tokens: Tokens, rngs: nnx.Rngs | None = None) -> Lookup:
         return Lookup(self.weights[tokens.words[:, 0] - 1], tokens.ids)  # the padding has no row
 
 
@@ -33,17 +32,8 @@ class BagNetwork(Network):
     def features(
         self, inputs: Inputs, mask: Mask, rngs: nnx.Rngs | None = None, perturbation: Perturbation = None
     ) -> Pooled:
-        x = self.precompute(inputs)
+        x = self.embed(inputs)
         assert isinstance(x, Lookup)
-        return self._dense(x, mask.astype(float))
-
-    def precompute(self, inputs: Inputs) -> Sequence:
-        return self.embedding(inputs) if isinstance(inputs, Tokens) else inputs
-
-    def faded(self, tokens: Tokens, mask: Mask, strength: Float[Array, "time batch"]) -> Logits:
-        return self.head(self._dense(self.embedding(tokens), mask * strength))
-
-    def _dense(self, x: Lookup, strength: Float[Array, "time batch"]) -> Pooled:
-        texts = jnp.arange(strength.shape[1])
-        present = jnp.zeros((len(texts), len(x.table))).at[texts, x.ids].max(strength)
+        texts = jnp.arange(mask.shape[1])
+        present = jnp.zeros((len(texts), len(x.table))).at[texts, x.ids].max(mask.astype(float))
         return jax.nn.relu(present @ x.table + self.embedding.bias[...])

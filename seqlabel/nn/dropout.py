@@ -1,15 +1,28 @@
 """Dropout in all its forms. Without `rngs`, which is how prediction calls them, they draw nothing."""
 
 import copy
+import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array
+from jaxtyping import Array, Bool, PRNGKeyArray
 
 from seqlabel.cells.base import Cell
 from seqlabel.nn.arrays import Lookup, Mask, Sequence, Update, materialize
-from seqlabel.nn.masks import bernoulli
+
+
+def bernoulli(key: PRNGKeyArray, chance: float, shape: tuple[int, ...]) -> Bool[Array, "..."]:
+    """Like `jax.random.bernoulli`, by hashing each element's position with two rounds of multiply and shift.
+
+    On a CPU, JAX's generators can take as long over the masks as a small cell takes over the texts.
+    """
+    bits = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape) * jnp.uint32(0x9E3779B9)
+    for seed, multiplier in zip(jax.random.bits(key, (2,)), (0x85EBCA6B, 0xC2B2AE35), strict=True):
+        bits += seed
+        bits = (bits ^ bits >> 16) * jnp.uint32(multiplier)
+    return (bits ^ bits >> 16) >> 8 < round(chance * 2**24)
 
 
 def dropout(x: Array, rate: float, rngs: nnx.Rngs | None, shape: tuple[int, ...] | None = None) -> Array:

@@ -49,13 +49,11 @@ class Layer(nnx.Module):
     ) -> Result:
         pairs = zip(self.cells, states, strict=True)
         directions = tuple(self._direction(cell, x, mask, state, rngs) for cell, state in pairs)
-        if varying := _varying_axes(
-            (x, mask, states, self.cells)
-        ):  # in a caller's shard_map, which checks these axes
+        # A caller's shard_map checks these axes.
+        if varying := _varying_axes((x, mask, states, self.cells)):
             directions, scan = _varying(directions, varying), "plain" if scan == "auto" else scan
-        return run_sharded(
-            choose_engine(scan, self.cells[0], self.job(recompute)), directions, mask, recompute
-        )
+        engine = choose_engine(scan, self.cells[0], self.job(recompute))
+        return run_sharded(engine, directions, mask, recompute)
 
     def _direction(
         self, cell: Cell, x: Sequence, mask: Mask, state: State, rngs: nnx.Rngs | None
@@ -73,12 +71,11 @@ class Layer(nnx.Module):
 
 def _varying(tree: PyTree, axes: frozenset[str]) -> PyTree:
     """`tree`, marked as differing between the devices along `axes`, as the states of their rows will."""
-    return jax.tree.map(
-        lambda array: jax.lax.pcast(
-            array, tuple(axes - jax.typeof(array).manual_axis_type.varying), to="varying"
-        ),
-        tree,
-    )
+
+    def mark(array: jax.Array) -> jax.Array:
+        return jax.lax.pcast(array, tuple(axes - _varying_axes(array)), to="varying")
+
+    return jax.tree.map(mark, tree)
 
 
 def _varying_axes(tree: PyTree) -> frozenset[str]:

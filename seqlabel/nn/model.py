@@ -7,14 +7,14 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from seqlabel.cells.base import glorot
-from seqlabel.nn.arrays import Lookup, Mask, Sequence, Tokens, materialize
+from seqlabel.nn.arrays import Mask, Sequence, Tokens, materialize
 from seqlabel.nn.dropout import dropout
 from seqlabel.nn.embedding import Embedding
 from seqlabel.nn.pooling import Convolution, Pooled, Pooling
 from seqlabel.nn.rnn import RNN
 
 Inputs = Tokens | Sequence  # a sequence of vectors needs no embedding
-Perturbation = Float[Array, "time batch inputs"] | None
+Perturbation = Float[Array, "time batch inputs"] | None  # adversarial training adds it to the embedded inputs
 Logits = Float[Array, "batch outputs"]
 
 
@@ -58,7 +58,7 @@ class Network(nnx.Module):
         x = self.embed(inputs, rngs)
         if perturbation is not None:
             x = materialize(x) + perturbation
-        outputs, last, _ = self.encoder.encode(x, mask, rngs=rngs)
+        outputs, last, _ = self.encoder.encode(x, mask, rngs=rngs)  # runs `scan` for each layer and direction
         if self.pooling.kind == "last":
             return last
         if self.convolution is not None:
@@ -70,12 +70,3 @@ class Network(nnx.Module):
             return inputs
         assert self.embedding is not None
         return self.embedding(inputs, rngs)
-
-    def precompute(self, inputs: Inputs) -> Sequence:
-        """Inputs with the same results, in which the work on each distinct word is done. For prediction."""
-        x = self.embed(inputs)
-        return self.encoder.project(x) if isinstance(x, Lookup) else x
-
-    def faded(self, tokens: Tokens, mask: Mask, strength: Float[Array, "time batch"]) -> Logits:
-        """The logits when each token's vector is scaled by its `strength`."""
-        return self(materialize(self.embed(tokens)) * strength[..., None], mask)

@@ -20,8 +20,8 @@ def scan(
 ) -> tuple[Outputs, State]:
     """Run `cell` along `x` from `state`, and return the output at every position and the last state.
 
-    Padding leaves the state as it is. So a run in reverse waits in its first state until it meets the
-    last real token, and no sequence has to be turned around.
+    `update` is false at the padding, which leaves the state as it is. So a run in reverse waits in its first
+    state until it meets the last real token, and no sequence has to be turned around.
 
     Every position multiplies by the same W′. Differentiating the scan runs it the other way, from the last
     state to the first, and the gradient of W′ is the sum over positions of O_{i-1}ᵀ times that of `hw`.
@@ -50,10 +50,11 @@ def masked_step(
     update: Shaped[Array, "batch _"],
     recurrent_mask: RecurrentMask = None,
 ) -> State:
-    """One step of the cell, taken only where `update` says so."""
+    """One step of the cell, taken only where `update` is true. Under zoneout it may be a fraction."""
 
     def choose(new: Array, old: Array) -> Array:
         share = update if old.ndim == 2 else update.reshape(-1, *[1] * (old.ndim - 1))
         return jnp.where(share, new, old) if share.dtype == bool else share * new + (1 - share) * old
 
-    return tuple(map(choose, cell.with_recurrent_mask(recurrent_mask).step(state, xw, hw), state))
+    new_state = cell.with_recurrent_mask(recurrent_mask).step(state, xw, hw)
+    return tuple(map(choose, new_state, state))

@@ -37,9 +37,9 @@ class Objective(abc.ABC):
         """The width of a model's last layer."""
         return self.size
 
-    @abc.abstractmethod
     def targets(self, corpus: "Corpus", classes: Sequence[str]) -> Targets:
         """The corpus's labels as an array."""
+        return corpus.targets(classes)
 
     def for_loss(self, targets: Targets) -> Targets:
         """The targets as the model learns them."""
@@ -55,9 +55,9 @@ class Objective(abc.ABC):
     @abc.abstractmethod
     def own_losses(self, outputs: Array, targets: Array) -> Losses: ...
 
-    @abc.abstractmethod
     def row_metrics(self, outputs: Array, targets: Array) -> dict[str, Shaped[Array, " batch"]]:
         """Figures whose means over an epoch are shown beside the loss."""
+        return {}
 
     def widened(self, outputs: Any) -> Any:
         """The outputs with a column for each column of a prediction."""

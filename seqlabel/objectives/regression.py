@@ -2,15 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Array, Int
 
 from seqlabel.objectives.base import Losses, Objective, Outputs, Predictions, Targets
-
-if TYPE_CHECKING:
-    from seqlabel.data.corpus import Corpus
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,17 +21,11 @@ class Regression(Objective):
     headline = "rmse"
     compared = ("rmse", "mse", "mae", "r2", "loss")
 
-    def targets(self, corpus: "Corpus", classes: Sequence[str]) -> Targets:
-        return corpus.targets(classes)
-
     def for_loss(self, targets: Targets) -> Targets:
         return (targets - self.means) / self.deviations
 
     def own_losses(self, outputs: Array, targets: Array) -> Losses:
         return (outputs - targets) ** 2
-
-    def row_metrics(self, outputs: Array, targets: Array) -> dict[str, Array]:
-        return {}
 
     def explained(self, outputs: Array, column: Array) -> Array:
         return (outputs * np.array(self.deviations, np.float32))[:, column]

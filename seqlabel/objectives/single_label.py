@@ -1,7 +1,7 @@
 """One label in a row. A target is the number of its class, or -1 for a class that training never saw."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,15 +12,9 @@ from jaxtyping import Array
 from seqlabel.objectives.base import Losses, Outputs, Predictions, Targets
 from seqlabel.objectives.classification import Classification, geometric_mean
 
-if TYPE_CHECKING:
-    from seqlabel.data.corpus import Corpus
-
 
 class Multiclass(Classification):
     """A softmax over a logit for each class."""
-
-    def targets(self, corpus: "Corpus", classes: Sequence[str]) -> Targets:
-        return corpus.targets(classes)
 
     def own_losses(self, outputs: Array, targets: Array) -> Losses:
         shares = optax.smooth_labels(jax.nn.one_hot(targets, self.size), self.smoothing)

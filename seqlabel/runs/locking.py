@@ -14,7 +14,7 @@ from seqlabel.runs.files import read_json, remove, writing
 from seqlabel.runs.folder import LOCK, MANIFEST, MODELS, NEW, READY, TENSORBOARD, RunFolder
 
 
-class _AnyRecord(msgspec.Struct):
+class _AnyManifest(msgspec.Struct):
     """Tells a run.json of any format from another program's file of that name."""
 
     format: int
@@ -22,7 +22,7 @@ class _AnyRecord(msgspec.Struct):
 
 
 @contextlib.contextmanager
-def claimed(run: RunFolder, overwrite: bool) -> Iterator[None]:
+def for_new_run(run: RunFolder, overwrite: bool) -> Iterator[None]:
     """Hold the folder for a new run. A place where that would destroy something unasked is refused."""
     _check_free(run, overwrite)
     is_new = not run.has()
@@ -109,7 +109,7 @@ def _check_free(run: RunFolder, overwrite: bool) -> None:
             )
         run.check_contained()
         if run.has(MANIFEST):
-            read_json(run.path / MANIFEST, _AnyRecord, "It may not be seqlabel's, so choose another --out.")
+            read_json(run.path / MANIFEST, _AnyManifest, "It may not be seqlabel's, so choose another --out.")
     elif run.path.is_file() or any(run.path.glob("[!.]*")):
         raise InputError(f"{run.path} is neither empty nor a run. Choose a new folder for --out.")
 

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from seqlabel.errors import InputError
+from seqlabel.process import cache_folder
 from seqlabel.runs.manifest import RunManifest
 
 
@@ -26,8 +27,8 @@ def remember_path(path: str) -> str:
     digest = _digest(path)
     with contextlib.suppress(OSError, RuntimeError):  # no cache or no home: resuming may need --data
         if _remembered_path(digest) != path:
-            _notes().mkdir(parents=True, exist_ok=True)
-            (_notes() / digest).write_bytes(os.fsencode(path))
+            cache_folder("sources").mkdir(parents=True, exist_ok=True)
+            (cache_folder("sources") / digest).write_bytes(os.fsencode(path))
     return digest
 
 
@@ -67,13 +68,9 @@ def _digest(path: str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()
 
 
-def _notes() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seqlabel" / "sources"
-
-
 def _remembered_path(digest: str) -> str | None:
     try:
-        return os.fsdecode((_notes() / digest).read_bytes())
+        return os.fsdecode((cache_folder("sources") / digest).read_bytes())
     except (OSError, RuntimeError):
         return None
 

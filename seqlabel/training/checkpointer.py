@@ -68,18 +68,14 @@ class Checkpointer:
         rest = jax.tree.map_with_path(
             lambda at, _: arrays["optimizer"][_name(at)], self._rest(state, progress)
         )
-        own, totals = rest.pop("state"), progress.totals
+        own = rest.pop("state")
         state = state._replace(
             weights=arrays["latest"], optimizer=own["optimizer"], steps=own["steps"], extras=rest
         )
-        progress = Progress(self.metric_names, position.history)
-        progress.totals = {name: np.float32(own["totals"][STORED_NAMES.get(name, name)]) for name in totals}
-        progress.steps, progress.batches, progress.tokens = (
-            int(state.steps),
-            position.batches,
-            position.tokens,
-        )
-        progress.seconds = position.seconds
+        progress.history = position.history
+        progress.totals = {n: np.float32(own["totals"][STORED_NAMES.get(n, n)]) for n in progress.totals}
+        progress.steps, progress.batches = int(state.steps), position.batches
+        progress.tokens, progress.seconds = position.tokens, position.seconds
         self.restored_seconds = position.seconds + seconds_of(position.history)
         log.info(f"Resuming after {progress.epoch - 1:,} epochs and {progress.batches:,} batches.")
         return state, arrays["best"], progress

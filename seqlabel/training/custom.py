@@ -1,6 +1,7 @@
 """What only a caller in Python can give: an Optax optimizer, a loss, and a weight for each row."""
 
 import dataclasses
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,8 +42,8 @@ class Custom:
             raise InputError(f"loss is a function of logits and targets, not {loss!r:.60}.")
         custom = Custom(optimizer, loss, _as_weights(rest.pop("sample_weight", None)))
         for own in custom.names:
-            for name in rest.keys() & REPLACED.get(own, ()):
-                raise InputError(f"{name} has no effect with your own {own}. Leave it out.")
+            if replaced := rest.keys() & REPLACED.get(own, ()):
+                raise InputError(f"{min(replaced)} has no effect with your own {own}. Leave it out.")
         return custom, rest
 
     @property
@@ -54,6 +55,11 @@ class Custom:
         """Sparse updates are exact only for the built-in rules without momentum."""
         return {"optimizer": "adam", "sparse_updates": False} if self.optimizer else {}
 
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        weights = self.sample_weight
+        return {} if weights is None else {"sample_weight": hashlib.sha256(weights.tobytes()).hexdigest()}
+
     def without_weightless_rows(self, corpus: Corpus) -> tuple["Custom", Corpus]:
         """A row of weight 0 takes no part at all, as in scikit-learn."""
         if (weights := self.sample_weight) is None:
@@ -62,9 +68,8 @@ class Custom:
             raise InputError(f"There are {len(corpus):,} training rows but {len(weights):,} sample weights.")
         if not weights.any():
             raise InputError("Every sample weight is zero, so there is nothing to train on.")
-        return dataclasses.replace(self, sample_weight=weights[weights > 0]), corpus.take(
-            weights.nonzero()[0]
-        )
+        rows = np.flatnonzero(weights)
+        return dataclasses.replace(self, sample_weight=weights[rows]), corpus.take(rows)
 
     def check(self, objective: Objective, targets: Targets) -> None:
         """Try the loss and the optimizer on shapes alone."""

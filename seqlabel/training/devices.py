@@ -70,7 +70,9 @@ class Devices:
             is_by_position = array.shape[:3] == batch.mask.shape
             return _place(array, self._sharding(None, None, "batch") if is_by_position else self._sharding())
 
-        by_row = (_place(array, self._sharding(None, "batch")) for array in (batch.targets, batch.weights))
+        by_row = (
+            _place(array, self._sharding(None, "batch")) for array in (batch.targets, batch.loss_weights)
+        )
         return Batch(*jax.tree.map(place_input, (batch.inputs, batch.mask)), *by_row)
 
     def _sharding(self, *axes: str | None) -> jax.sharding.Sharding:

@@ -21,7 +21,6 @@ from seqlabel.linear.model import LinearModel
 from seqlabel.model_spec import ModelSpec, Weights
 from seqlabel.objectives.base import Objective, Targets
 from seqlabel.process import return_freed_memory
-from seqlabel.training.calibration import calibrate
 from seqlabel.training.checkpointer import Checkpointer
 from seqlabel.training.custom import Custom
 from seqlabel.training.devices import Devices, local
@@ -122,7 +121,7 @@ def finish_model(spec: TrainingSpec, model: FoldModel, fold: Fold) -> None:
         model.linear = LinearModel.fit(fold.train.chunks, spec.targets(fold.train), spec.objective)
     if settings.blend or settings.calibrate or spec.objective.default_thresholds():
         outputs, targets = model.outputs(fold.validation), spec.targets(fold.validation)
-        calibrate(model.calibration, spec.objective, outputs, targets, settings.calibrate)
+        model.calibration.fit(spec.objective, outputs, targets, settings.calibrate)
 
 
 def check_defined(objective: Objective, metric: str, targets: Targets, part: str, flag: str) -> None:
@@ -147,7 +146,8 @@ def _weigher(
         named = {
             class_name(label): weight for label, weight in spec.settings.training.weight_by_label.items()
         }
-        for label in named.keys() - set(spec.classes):
+        if unknown := named.keys() - set(spec.classes):
+            label = min(unknown)
             raise InputError(
                 f"--class-weights names {label!r}, which is no class.{did_you_mean(label, spec.classes)}"
             )

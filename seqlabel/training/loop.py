@@ -31,7 +31,7 @@ def train_epochs(
             progress.add(metrics)
             display.advance(progress)
 
-        figures, weights = progress.means(), model_weights(state)
+        figures, weights = progress.means(), model_weights(state)  # their average, if one is kept
         progress.finish_epoch(figures | validate(weights | state.frozen))
         is_best = best_epoch(progress.history, settings) == len(progress.history)
         if is_best:

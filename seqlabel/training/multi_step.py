@@ -33,7 +33,7 @@ class MultiStep(Wrapper):
             so_far = {name: values.at[number].set(metrics[name]) for name, values in carry[1].items()}
             return self._with_tables(jax.P("batch"), state), so_far
 
-        count = batch.weights.reshape(STEPS_PER_CALL, -1).any(axis=1).sum()
+        count = batch.loss_weights.reshape(STEPS_PER_CALL, -1).any(axis=1).sum()
         metrics = {name: jnp.zeros(STEPS_PER_CALL) for name in ("loss", "rows", "tokens", *self.metric_names)}
         start = self._with_tables(jax.P("batch"), state), metrics
         state, metrics = jax.lax.fori_loop(
@@ -56,6 +56,5 @@ class SkipEmpty(Wrapper):
 
     def __call__(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
         new, metrics = self.step(state, batch)
-        return jax.tree.map(
-            lambda a, b: a if a is b else jnp.where(metrics["rows"] > 0, a, b), new, state
-        ), metrics
+        kept = jax.tree.map(lambda a, b: a if a is b else jnp.where(metrics["rows"] > 0, a, b), new, state)
+        return kept, metrics

@@ -15,8 +15,9 @@ EpochMetrics = dict[str, float]
 class Progress:
     """Reads each call's metrics only once the next call is under way, so that the device is never idle."""
 
-    def __init__(self, metric_names: Iterable[str], history: Iterable[EpochMetrics] = ()) -> None:
-        self.history, self.steps = list(history), 0
+    def __init__(self, metric_names: Iterable[str]) -> None:
+        self.history: list[EpochMetrics] = []
+        self.steps = 0
         self.totals = dict.fromkeys(["loss", "rows", *metric_names], np.float32(0))
         self.batches = self.tokens = 0  # like the totals, these count the unfinished epoch
         self.started = time.perf_counter()

@@ -45,9 +45,10 @@ def check_trainable(corpus: Corpus) -> None:
     if not len(corpus) or not corpus.classes:
         raise InputError("There are no labelled texts to train on.")
     if corpus.is_regression:
-        for column in np.flatnonzero(np.ptp(corpus.targets(corpus.classes), axis=0) == 0):
+        if (is_constant := np.ptp(corpus.targets(corpus.classes), axis=0) == 0).any():
+            name = corpus.classes[is_constant.argmax()]
             raise InputError(
-                f"Every training row has the same {corpus.classes[column]!r}, so there is nothing to learn. "
+                f"Every training row has the same {name!r}, so there is nothing to learn. "
                 "Check --label-column, and any filter or --limit."
             )
     elif len(corpus.classes) < 2:

@@ -20,16 +20,16 @@ class Batch(NamedTuple):
     inputs: PyTree  # whatever the network reads
     mask: Bool[Array, "time batch"]  # false at the padding
     targets: Shaped[Array, "batch *size"]
-    weights: Float[Array, "batch *size"]  # of each target in the loss; 0 in a row of padding
+    loss_weights: Float[Array, "batch *size"]  # of each target; 0 in a row of padding
 
 
 class TrainState(NamedTuple):
-    weights: Weights
+    weights: Weights  # a flat dict of arrays, W′ among them
     frozen: Weights  # the rest of the network, which gets no gradient
     optimizer: optax.OptState
     seed: Scalar
     steps: Scalar
-    extras: dict[str, PyTree]  # for code that wraps the step
+    extras: dict[str, PyTree]  # what wrappers of the step keep, such as the weights' average
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,12 +49,12 @@ class Step:
         self, weights: Weights, state: TrainState, batch: Batch, perturbation: Array | None = None
     ) -> tuple[Scalar, Metrics]:
         """The mean over the rows, with this step's own dropout masks."""
-        network = self.spec.assemble(weights | state.frozen)
+        network = self.spec.assemble(weights | state.frozen)  # a `Network` that holds these arrays
         rngs = nnx.Rngs(jax.random.fold_in(random_key(state.seed), state.steps + 1))
         outputs = network(batch.inputs, batch.mask, rngs, perturbation)
 
-        losses = self.objective.losses(outputs, batch.targets) * batch.weights
-        is_real = batch.weights.reshape(len(outputs), -1).any(axis=1)
+        losses = self.objective.losses(outputs, batch.targets) * batch.loss_weights
+        is_real = batch.loss_weights.reshape(len(outputs), -1).any(axis=1)
         by_row = self.objective.row_metrics(outputs, batch.targets)
         by_row |= {"loss": losses.reshape(len(outputs), -1).mean(axis=1), "tokens": batch.mask.sum(axis=0)}
         sums = {name: jnp.where(is_real, values, 0).sum() for name, values in by_row.items()}

@@ -69,11 +69,9 @@ def test_removing_the_top_token_moves_the_prediction_more_than_a_random_one(mode
 
 
 def test_embeddings_are_what_the_head_reads(model):
-    member, texts = model.fold_models[0], ["a great film", "", "dull"]
-    logits = (
-        model.embed(texts) @ member.weights["head.layers.0.kernel"] + member.weights["head.layers.0.bias"]
-    )
-    odds = np.exp(logits / member.calibration.temperature)
+    fold, texts = model.fold_models[0], ["a great film", "", "dull"]
+    logits = model.embed(texts) @ fold.weights["head.layers.0.kernel"] + fold.weights["head.layers.0.bias"]
+    odds = np.exp(logits / fold.calibration.temperature)
     np.testing.assert_allclose(
         odds / odds.sum(1, keepdims=True), model.predict_proba(texts, "network"), atol=1e-5
     )

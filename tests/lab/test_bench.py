@@ -22,9 +22,11 @@ from seqlabel.training.step import Batch, Step
 def test_bench_times_the_training_step(tmp_path, capsys, monkeypatch):
     contenders, race = [], timing.race
     monkeypatch.setattr(timing, "race", lambda some, seconds: contenders.extend(some) or race(some, seconds))
-    cell = "seqlabel.cells.elman:Elman"  # spelled as a user's own
+    file, out = tmp_path / "mine.py", tmp_path / "out"
+    file.write_text("from seqlabel.cells.elman import Elman\n\nclass Mine(Elman): ...\n")
+    cell = f"{file}:Mine"
     shapes = ["--lengths", "8", "256", "--widths", "8", "--batch-sizes", "4", "--seconds", "0.01"]
-    assert run(["bench", "--cells", cell, *shapes, "--json", "--out", str(tmp_path)]) == 0
+    assert run(["bench", "--cells", cell, *shapes, "--json", "--out", str(out)]) == 0
     results = json.loads(capsys.readouterr().out)
     short, long = results["rows"]
     assert [(row["cell"], row["length"], row["scan"]) for row in (short, long)] == [
@@ -37,8 +39,9 @@ def test_bench_times_the_training_step(tmp_path, capsys, monkeypatch):
     assert long["peak_bytes"] - short["peak_bytes"] > 4 * 8 * 4 * (256 - 8)  # the states that were added
     assert results["environment"]["jax"] == jax.__version__
     assert results["settings"]["precision"] == "float32"
-    assert (tmp_path / "report.html").read_text().count("<svg") == 4
-    assert f"Engines: {cell}, kernel." in (tmp_path / "report.html").read_text()
+    assert (out / "report.html").read_text().count("<svg") == 4
+    assert "Engines: mine.py:Mine, kernel." in (out / "report.html").read_text()
+    assert [path.name for path in out.iterdir() if str(tmp_path) in path.read_text()] == []
     assert jax.config.jax_enable_compilation_cache
 
 

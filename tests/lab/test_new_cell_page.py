@@ -28,7 +28,8 @@ def test_the_page_leads_from_an_empty_file_to_a_comparison(tmp_path, monkeypatch
         if added := QUICK.get(" ".join(arguments[:2])):
             arguments = [word for word in arguments if word not in ("lstm", "gru")] + added.split()
         else:
-            arguments += ["--epochs", "1", "--seeds", "2"] * (arguments[0] == "compare")
+            if arguments[0] == "compare":
+                arguments += ["--epochs", "1", "--seeds", "2"]
         assert run(arguments) == 0, line
     cells = json.loads(Path("runs/parity/results.json").read_text())["cells"]
     assert list(cells) == ["lstm", "gru", "my.py:UGRNN"]

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from seqlabel.nn.compiling import random_key
-from seqlabel.nn.masks import bernoulli
+from seqlabel.nn.dropout import bernoulli
 
 
 @pytest.mark.parametrize("chance", [0.1, 0.5, 0.7])

@@ -118,7 +118,7 @@ def test_bfloat16_products_are_close_and_keep_float32_gradients():
         assert np.linalg.norm(value - exact_gradient[name]) < 0.03 * np.linalg.norm(exact_gradient[name])
 
 
-def test_a_stack_reads_a_text_in_two_pieces_as_in_one():
+def test_several_layers_read_a_text_in_two_pieces_as_in_one():
     spec, weights = build(layers=2)
     x = np.random.default_rng(0).normal(size=(6, 2, 5)).astype("f4")
     encode = jax.jit(

@@ -79,10 +79,12 @@ def resume(run, **options):
 
 def command(out, *more, **changes):
     """The arguments of the same training on the command line."""
-    flags = [
-        f"--{'no-' * (value is False)}{name.replace('_', '-')}" + f"={value}" * (not isinstance(value, bool))
-        for name, value in (SETTINGS | changes).items()
-    ]
+    flags = []
+    for name, value in (SETTINGS | changes).items():
+        flag = name.replace("_", "-")
+        flags.append(
+            f"--{flag}" if value is True else f"--no-{flag}" if value is False else f"--{flag}={value}"
+        )
     return ["train", str(data()), "--out", str(out), *flags, *more]
 
 
@@ -181,7 +183,7 @@ def at_step(number=None, action=None):
     step, steps = Trainer.step, []
 
     def counting(trainer, state, batch):
-        own = np.asarray(batch.weights.addressable_data(0))  # reading all would need the other processes
+        own = np.asarray(batch.loss_weights.addressable_data(0))  # reading all would need the other processes
         coming = range(len(steps) + 1, len(steps) + 1 + own.reshape(STEPS_PER_CALL, -1).any(axis=1).sum())
         if number in coming:
             action()

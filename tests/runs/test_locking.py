@@ -110,7 +110,7 @@ def test_a_second_run_at_one_folder_is_refused_and_does_no_harm(tmp_path):
 
 def test_changed_data_is_refused_and_moved_data_is_found(tmp_path):
     run, source = helpers.copy(unfinished(), tmp_path), helpers.write_csv(tmp_path / "data.csv")
-    helpers.edit(run / "run.json", lambda record: record["sources"].update(train=str(source)))
+    helpers.edit(run / "run.json", lambda manifest: manifest["sources"].update(train=str(source)))
     saved, original = contents(run), source.read_text()
     header, first, second, *rest = original.splitlines(keepends=True)
     for changed in (

@@ -20,12 +20,12 @@ from tests.runs.helpers import contents, edit, finished, resume, unfinished
 
 
 def set_settings(run, **settings):
-    edit(run / "run.json", lambda record: record["settings"].update(settings))
+    edit(run / "run.json", lambda manifest: manifest["settings"].update(settings))
 
 
 def refusals(run, capsys, commands=("predict", "evaluate", "explain", "resume", "report")):
     for command in commands:
-        source = [str(helpers.data())] * (command not in ("resume", "report"))
+        source = [] if command in ("resume", "report") else [str(helpers.data())]
         assert main.run([command, str(run), *source]) == 2, command
         yield capsys.readouterr().err
 
@@ -105,12 +105,12 @@ def test_resuming_reads_only_data_that_is_on_this_machine(source, tmp_path, monk
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     monkeypatch.setattr(sources, "read_parts", mock.Mock(side_effect=AssertionError))
     named = {"sources": {"train": source.format(folder=tmp_path)}, "source_digests": {"train": "0" * 64}}
-    edit(run / "run.json", lambda record: record.update(named))
+    edit(run / "run.json", lambda manifest: manifest.update(named))
     with pytest.raises(InputError, match="Name it with --data"):
         resume(run)
-    record = RunFolder(run).read_manifest()
-    record.sources["train"] = "tfds:here@train"
-    assert sources_to_resume(run, record, {}) == record.sources
+    manifest = RunFolder(run).read_manifest()
+    manifest.sources["train"] = "tfds:here@train"
+    assert sources_to_resume(run, manifest, {}) == manifest.sources
 
 
 @pytest.mark.parametrize(

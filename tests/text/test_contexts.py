@@ -46,9 +46,9 @@ def test_a_word_starts_near_the_one_that_shares_its_contexts(tiny):
     topics = [("cat dog", "feed my furry {} today"), ("car van", "drive that rusty {} away")]
     texts = [frame.format(word) for words, frame in topics for word in words.split()] * 10
     still = tiny | {"context": 2, "learning_rate": 1e-6, "epochs": 1}
-    (member,) = seqlabel.fit(texts, [0, 1] * 20, verbose=False, **still).fold_models
-    table = np.asarray(member.weights["embedding.table"])[member.tokenizer.first_id :]
-    cat, dog, car = (table[member.tokenizer.vocabulary.index(word)] for word in ("cat", "dog", "car"))
+    (fold,) = seqlabel.fit(texts, [0, 1] * 20, verbose=False, **still).fold_models
+    table = np.asarray(fold.weights["embedding.table"])[fold.preprocessor.first_id :]
+    cat, dog, car = (table[fold.preprocessor.vocabulary.index(word)] for word in ("cat", "dog", "car"))
     assert np.linalg.norm(cat - dog) < np.linalg.norm(cat - car) / 3
 
 
@@ -56,9 +56,9 @@ def test_pretrained_vectors_of_any_size_are_mixed_in_alike(reviews, tiny, tmp_pa
     def first_table(size, **changes):
         (tmp_path / "v.txt").write_text(f"great {size} {-size}\ndull {-size} {size}\n")
         still = tiny | {"context": 2, "embedding": 2, "learning_rate": 1e-7, "epochs": 1} | changes
-        (member,) = seqlabel.fit(*reviews(), verbose=False, **still).fold_models
-        ids = member.tokenizer.encode(seqlabel.Corpus.of(["great dull film"]).chunks()).ids
-        return np.asarray(member.weights["embedding.table"])[ids]
+        (fold,) = seqlabel.fit(*reviews(), verbose=False, **still).fold_models
+        ids = fold.preprocessor.encode(seqlabel.Corpus.of(["great dull film"]).chunks()).ids
+        return np.asarray(fold.weights["embedding.table"])[ids]
 
     alone = first_table(1)
     expected = [alone[0] / 3 + [1 / 6, -1 / 6], alone[1] / 3 + [-1 / 6, 1 / 6], alone[2]]

@@ -169,8 +169,10 @@ def poison_at(step):
 
     def poisoned(trainer, state, batch):
         numbers = int(state.steps) + 1 + np.arange(STEPS_PER_CALL)
-        weights = np.where((numbers[:, None] == step) & (batch.weights > 0), np.float32("inf"), batch.weights)
-        return take_steps(trainer, state, trainer.devices.shard(batch._replace(weights=weights)))
+        weights = np.where(
+            (numbers[:, None] == step) & (batch.loss_weights > 0), np.float32("inf"), batch.loss_weights
+        )
+        return take_steps(trainer, state, trainer.devices.shard(batch._replace(loss_weights=weights)))
 
     return mock.patch.object(Trainer, "step", poisoned)
 

@@ -39,7 +39,7 @@ def test_the_best_epoch_is_returned_and_saved_when_the_epochs_run_out(reviews, t
     texts, labels = reviews()
     contrary = texts[:31], labels[1:32]  # each epoch makes this worse
     model = seqlabel.fit(texts, labels, validation=contrary, out=tmp_path, monitor="loss", **tiny)
-    losses = [record["validation_loss"] for record in model.results["histories"][0]]
+    losses = [figures["validation_loss"] for figures in model.results["histories"][0]]
     assert model.summary["best_epoch"] == 1 and losses[-1] > 2 * losses[0]
     for one in model, seqlabel.load(tmp_path):
         assert one.evaluate(*contrary)["loss"] == pytest.approx(losses[0], rel=1e-5)
@@ -50,9 +50,9 @@ def test_training_figures_are_means_over_all_rows(reviews, tiny):
     model = seqlabel.fit(
         texts, labels, validation=(texts, labels), **tiny | {"learning_rate": 1e-9, "epochs": 1}
     )
-    (record,) = model.results["histories"][0]
-    assert record["loss"] == pytest.approx(record["validation_loss"], abs=1e-6)
-    assert record["accuracy"] == record["validation_accuracy"]
+    (figures,) = model.results["histories"][0]
+    assert figures["loss"] == pytest.approx(figures["validation_loss"], abs=1e-6)
+    assert figures["accuracy"] == figures["validation_accuracy"]
 
 
 def test_one_seed_gives_one_result(reviews, tiny):
@@ -119,9 +119,9 @@ def test_a_frozen_table_stays_identical_and_keeps_words_that_training_lacks(revi
     settings = {name: value for name, value in tiny.items() if name != "embedding"}
     frozen = {"vectors": tmp_path / "v.txt", "freeze_vectors": True}
     model = seqlabel.fit(*reviews(), out=tmp_path / "run", **frozen, **settings)
-    member = model.fold_models[0]
-    rows = member.preprocessor.encode(seqlabel.Corpus.of([" ".join(vectors)]).chunks()).ids
-    assert (np.asarray(member.weights["embedding.table"])[rows] == list(vectors.values())).all()
+    fold = model.fold_models[0]
+    rows = fold.preprocessor.encode(seqlabel.Corpus.of([" ".join(vectors)]).chunks()).ids
+    assert (np.asarray(fold.weights["embedding.table"])[rows] == list(vectors.values())).all()
     assert model.parameters == 4 * 8 * (6 + 8 + 1) + 8 + 1
     assert model.predict(["a splendid film", "a dull film"]) == ["good", "bad"]
     (described,) = tmp_path.glob("run/models/1/checkpoints/*/optimizer/_METADATA")
@@ -143,9 +143,7 @@ def test_folds_predict_each_row_unseen_and_new_texts_by_their_mean(reviews, tiny
     texts = [f"{text} only{row}" for row, text in enumerate(texts)]
     seqlabel.fit(texts, labels, folds=3, out=tmp_path, **tiny)
     model = seqlabel.load(tmp_path)
-    alone = [
-        seqlabel.Classifier(model.manifest, [member]).predict_proba(texts) for member in model.fold_models
-    ]
+    alone = [seqlabel.Classifier(model.manifest, [fold]).predict_proba(texts) for fold in model.fold_models]
     np.testing.assert_allclose(model.predict_proba(texts), np.mean(alone, axis=0))
 
     with (tmp_path / "out_of_fold.csv").open() as file:
@@ -163,7 +161,7 @@ def test_out_of_fold_labels_are_cut_at_the_thresholds_of_their_own_fold(reviews,
     random = np.random.default_rng(0)
     labels = [[label, "odd"] if random.random() < 0.4 else [label] for label in labels]
     model = seqlabel.fit(texts, labels, folds=3, out=tmp_path, **tiny)
-    alone = [seqlabel.Classifier(model.manifest, [member]) for member in model.fold_models]
+    alone = [seqlabel.Classifier(model.manifest, [fold]) for fold in model.fold_models]
     with (tmp_path / "out_of_fold.csv").open() as file:
         rows = list(csv.DictReader(file))
     odd = np.array([float(row["odd"]) for row in rows])
@@ -183,4 +181,4 @@ def test_tensorboard_gets_each_epoch(reviews, tiny, tmp_path):
     events = [Event.FromString(raw) for raw in RawEventFileLoader(str(path)).Load()]
     logged = [value.simple_value for event in events for value in event.summary.value if value.tag == "loss"]
     history = json.loads((tmp_path / "results.json").read_text())["histories"][0]
-    assert logged == pytest.approx([record["loss"] for record in history])
+    assert logged == pytest.approx([figures["loss"] for figures in history])
