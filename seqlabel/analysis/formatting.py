@@ -13,7 +13,7 @@ UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u
 
 
 def printable(text: str) -> str:
-    """The text with each character that could steer a terminal or a page spelled out, as in \\x1b."""
+    """The text with each character that could steer a terminal or a page escaped, as in \\x1b."""
     return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

@@ -65,16 +65,10 @@ def render(results: Mapping[str, Any]) -> str:
 
     from seqlabel.analysis import plots
 
+    damage = jinja2.UndefinedError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError
     try:
         return render_template("run.html", results=results, plots=plots)
-    except (
-        jinja2.UndefinedError,
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except damage as error:
         raise InputError(f"The run's stored results are damaged ({error}). Train it again.") from error
 
 

@@ -30,9 +30,8 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
     pieces: list[Corpus] = []
     keys = pl.Series(dtype=pl.UInt64)
     dropped: Counter[str] = Counter()
-    empty: list[tuple[str, int]] = []
     headings: dict[str, Any] = {}
-    rows = 0
+    rows, empty, first_empty = 0, 0, ""
     for columns, frame in _frames(tables, settings, labelled=True):
         table, headings = columns.table, headings or columns.by_name()
         for condition, comparison in zip(settings.where, settings.comparisons, strict=True):
@@ -49,17 +48,14 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
             frame, labels = frame.filter(labels.is_not_null()), labels.drop_nulls()
         wants_lists = settings.label_separator or settings.literal_labels or len(columns.label) > 1
         may_be_single = labels.dtype == pl.List and (table.lone_labels_are_single or not wants_lists)
-        if (
-            may_be_single and (labels.list.len() == 1).all()
-        ):  # `concat` makes lists again if other rows differ
+        if may_be_single and (labels.list.len() == 1).all():  # `concat` undoes this if other rows differ
             labels = flat(labels)
         texts = columns.texts(frame)
         if (blank := texts.bin.size() == 0 if table.channels else ~texts.str.contains(r"\S")).any():
-            empty.append((table.place(frame, blank), int(blank.sum())))
-        piece = Corpus(spool.store(texts), frame[ROW].to_numpy(), labels, columns.others(frame))
-        pieces.append(
-            replace(piece, _declared=labeller.declared(table, columns.label), channels=table.channels)
-        )
+            empty, first_empty = empty + int(blank.sum()), first_empty or table.place(frame, blank)
+        blocks, numbers, others = spool.store(texts), frame[ROW].to_numpy(), columns.others(frame)
+        declared = labeller.declared(table, columns.label)
+        pieces.append(Corpus(blocks, numbers, labels, others, declared, channels=table.channels))
         rows += len(frame)
         if settings.drop_duplicates:
             keys.append(duplicate_keys(columns, frame, settings.drop_duplicates))
@@ -70,16 +66,14 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
     if not rows:
         after = f" left after {' and '.join(reasons)}" if reasons else ""
         raise (NoLabelColumnError if reasons else InputError)(f"{name} has no rows{after}.")
-    if sum(count for _, count in empty) == rows:
+    if empty == rows:
         if pieces[0].channels:
             raise InputError(f"No series in {name} has a value.")
         raise InputError(f"Every text in {name} is empty. Check --text-column.")
     labeller.finish(name)
     corpus = replace(Corpus.concat(pieces), headings=headings)
     last_row = corpus.take([rows - 1])
-    last = "".join(
-        last_row.classes if corpus.channels else last_row.texts
-    )  # a series' only word is its label
+    last = "".join(last_row.classes if corpus.channels else last_row.texts)  # a series has only its label
     if key(last).strip(":") in TOTALS and not settings.literal_labels:
         raise InputError(f"{name} ends in a row {last!r}. Remove it, or give --literal-labels if it is data.")
     if settings.drop_duplicates:
@@ -95,7 +89,7 @@ def labelled_corpus(name: str, tables: Iterable[Table], settings: ReadingSetting
         log.warning(f"{name}: --limit kept {settings.limit:,} rows, with {kept}.")
     if empty:
         noun = "series" if corpus.channels else "text(s)"
-        log.warning(f"{sum(count for _, count in empty):,} {noun} are empty, first in {empty[0][0]}.")
+        log.warning(f"{empty:,} {noun} are empty, first in {first_empty}.")
     if len(corpus.label_counts()) == 1 and (settings.limit or settings.threshold is not None):
         flag = "--limit" if settings.threshold is None else "--threshold"
         log.warning(f"{name}: every row is of class {corpus.classes[0]!r}. Check {flag}.")
@@ -119,10 +113,10 @@ def _frames(
     for table in tables:
         columns, done = None, 0
         for frame in table.frames:
-            indices = np.arange(done, done := done + len(frame))
-            frame = frame.with_columns(
-                pl.Series(ROW, start + (indices if table.order is None else table.order[indices]))
-            )
+            indices = np.arange(done, done + len(frame))
+            done += len(frame)
+            numbers = start + (indices if table.order is None else table.order[indices])
+            frame = frame.with_columns(pl.Series(ROW, numbers))
             filled = frame.drop_nulls(PLACE)
             if columns is None or len(filled) >= ENOUGH_ROWS:  # a choice by content must hold throughout
                 chosen = columns if columns and table.fixed else choose(table, filled, settings, labelled)

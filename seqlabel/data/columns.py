@@ -103,13 +103,9 @@ def choose(table: Table, sample: pl.DataFrame, settings: ReadingSettings, labell
 
     def without(*taken: int) -> dict[int, pl.Series]:
         """A column without a heading, and mostly empty, holds only what overflowed from another."""
-        free = {column: cells for column, cells in enumerate(values) if column not in taken}
-        nameless = [c for c in free if re.fullmatch(r"(Unnamed: )?\d+", table.names[c])]
-        return {
-            c: cells
-            for c, cells in free.items()
-            if c not in nameless or 2 * (cells != "").sum() >= len(cells)
-        }
+        nameless = [c for c, name in enumerate(table.names) if re.fullmatch(r"(Unnamed: )?\d+", name)]
+        overflow = [c for c in nameless if 2 * (values[c] != "").sum() < len(sample)]
+        return {c: cells for c, cells in enumerate(values) if c not in (*taken, *overflow)}
 
     # Without headings, only their content shows that the training's columns have moved.
     may_have_moved = bool(text) and is_inherited(settings, "text_column") and text_names[0].isdecimal()
@@ -162,10 +158,10 @@ def _label_candidates(table: Table, values: dict[int, pl.Series]) -> list[int]:
     """The columns with a label's name; else all that could be labels, since content can't rank them."""
     if named := _named(table, list(values), "label", LABEL_NAMES):
         return named
-    for column in (column for column in values if values[column].str.contains(rf"^{OBJECT}").any()):
+    if objects := [column for column in values if values[column].str.contains(rf"^{OBJECT}").any()]:
         raise NoLabelColumnError(
-            f"{table.name} has no label column, and {_names(table, [column])} holds objects, which are not "
-            "read. Export the labels in a column of their own, or name theirs with --label-column."
+            f"{table.name} has no label column, and {_names(table, objects[:1])} holds objects, which are "
+            "not read. Export the labels in a column of their own, or name theirs with --label-column."
         )
     rest = [c for c in values if not is_id(table.names[c]) and not values[c].str.contains(DATE).all()]
     rest = [c for c in rest if not _identifies_rows(values[c])] or [

@@ -178,9 +178,8 @@ class Corpus:
         ]
         labels = None if self._labels is None else self._labels.gather(rows)
         columns = self.columns[rows] if self.columns.width else self.columns
-        return replace(
-            self, _blocks=blocks, source_rows=self.source_rows[rows], _labels=labels, columns=columns
-        )
+        numbers = self.source_rows[rows]
+        return replace(self, _blocks=blocks, source_rows=numbers, _labels=labels, columns=columns)
 
     def as_multi_label(self) -> "Corpus":
         """The same rows with a list of labels each, as a multi-label model needs them."""
@@ -264,8 +263,9 @@ def _target_columns(labels: Any) -> tuple[list[str], list[pl.Series]]:
     values = as_list(labels.to_numpy() if names else labels, "labels")
     rows = [[value] if isinstance(value, str) or not np.iterable(value) else list(value) for value in values]
     width = max(1, len(rows[0]) if rows else 0)
-    for number in (number for number, row in enumerate(rows) if len(row) != width):
-        raise InputError(f"labels, item {number} has {len(rows[number])} numbers, not {width}.")
+    for number, row in enumerate(rows):
+        if len(row) != width:
+            raise InputError(f"labels, item {number} has {len(row)} numbers, not {width}.")
     columns = [column_of([cell(row[column]) for row in rows]) for column in range(width)]
     return names or [str(number) for number in range(1, width + 1)], columns
 

@@ -110,32 +110,31 @@ def _rows(
     rows = _loosely(sample, separator, quote)
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 1
     spaced = separator != " " and _is_spaced(sample, separator, rows, settings)
-    record: list[str] = []  # the lines of the row being read
+    row_lines: list[str] = []  # of the row being read
 
-    def recorded() -> Iterator[str]:
+    def noting_lines() -> Iterator[str]:
         for line in lines:
-            record.append(line)
+            row_lines.append(line)
             yield line
 
-    reader = _reader(recorded(), separator, quote, skipinitialspace=spaced, strict=True)
+    reader = _reader(noting_lines(), separator, quote, skipinitialspace=spaced, strict=True)
     shape = _RowShape(rows, separator, width) if settings.quoting is None else None
     number = 1
     try:
         for cells in reader:
-            if len(record) > 1 and shape and shape.swallows_rows(record):
+            if len(row_lines) > 1 and shape and shape.swallows_rows(row_lines):
                 raise InputError(
-                    f"{name}, line {number}: a double quote joins {len(record)} lines that each look like a "
-                    "row. Give --no-quoting if they are rows, or --quoting if they are one."
+                    f"{name}, line {number}: a double quote joins {len(row_lines)} lines that each look "
+                    "like a row. Give --no-quoting if they are rows, or --quoting if they are one."
                 )
             # With one column, "" is the only way to write an empty text.
-            blank = is_blank(cells) and not (width == 1 and record[0].startswith('"'))
-            yield None if blank else number, sum(map(len, record)), cells
-            number += len(record)
-            record.clear()
+            blank = is_blank(cells) and not (width == 1 and row_lines[0].startswith('"'))
+            yield None if blank else number, sum(map(len, row_lines)), cells
+            number += len(row_lines)
+            row_lines.clear()
     except csv.Error as error:
-        cause = (
-            f"runs past the limit of {MAX_FIELD:,} characters" if "limit" in str(error) else "never closes"
-        )
+        is_long = "limit" in str(error)
+        cause = f"runs past the limit of {MAX_FIELD:,} characters" if is_long else "never closes"
         raise InputError(
             f"{name}, line {number}: a quoted field {cause}. "
             "Write a quote inside a quoted field twice, or give --no-quoting if quotes are ordinary text."

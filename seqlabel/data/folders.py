@@ -43,9 +43,8 @@ def parts_in(folder: Path) -> dict[str, list[Path]]:
     found = sets[""] if plain else whole[0] if len(whole) == 1 else {}
     others = {Path(entry) for entry in entries if entry.is_dir()}.difference(*found.values())
     # Among class folders of texts, "train" or "test" is one more class, and a list of files is no part.
-    if not found or (
-        others and (_holds_texts(first := found["train"][0]) or (first.is_file() and not plain))
-    ):
+    first = found["train"][0] if found else None
+    if not first or (others and (_holds_texts(first) or (first.is_file() and not plain))):
         return {}
     for part, paths in found.items():
         shards = [re.search(SHARD, path.name) for path in paths]
@@ -67,10 +66,10 @@ def folder_table(folder: Path, settings: ReadingSettings, labelled: bool) -> Tab
     # Folders that are divided alike could be the classes, and so could their divisions.
     inner = [entry.name for name in classes for entry in _entries(folder / name) if entry.is_dir()]
     alike = labelled and not settings.literal_labels and len(set(inner)) < len(inner)
-    if len(classes) == 1 or set(classes) <= PARTS.keys() or alike:
-        for name in (name for name in classes if not _holds_texts(folder / name)):
-            remedy = ", or give --literal-labels if it is one" if alike else ""
-            raise InputError(f"{folder / name} holds folders, so it is no class. Name it instead{remedy}.")
+    is_doubtful = len(classes) == 1 or set(classes) <= PARTS.keys() or alike
+    if is_doubtful and (nested := [name for name in classes if not _holds_texts(folder / name)]):
+        remedy = ", or give --literal-labels if it is one" if alike else ""
+        raise InputError(f"{folder / nested[0]} holds folders, so it is no class. Name it instead{remedy}.")
     if skipped := [entry.name for entry in entries if classes and not classes.get(entry.name)]:
         log.info(f"{folder}: these are not classes, and are not read: {listed(skipped, 5)}.")
     groups = classes or {"": loose}
@@ -85,9 +84,8 @@ def folder_table(folder: Path, settings: ReadingSettings, labelled: bool) -> Tab
             text, name = _text(file, encoding), _readable(file[prefix:])
             yield name, len(text), (text, _readable(label), name)
 
-    return Table(
-        str(folder), ["text", "label", "file"], frames_of(rows()), "file", fixed=True, order=np.array(order)
-    )
+    names = ["text", "label", "file"]
+    return Table(str(folder), names, frames_of(rows()), "file", fixed=True, order=np.array(order))
 
 
 def _entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:

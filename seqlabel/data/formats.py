@@ -13,7 +13,7 @@ from seqlabel.config.reading import ReadingSettings
 from seqlabel.data.binary import excel_table, parquet_table
 from seqlabel.data.delimited import delimited_table, is_table
 from seqlabel.data.files import byte_blocks, line_blocks, suffix_of
-from seqlabel.data.records import json_lines_table, json_table
+from seqlabel.data.json_rows import json_lines_table, json_table
 from seqlabel.data.table import PLACE, Table, frame_of, shown
 from seqlabel.errors import InputError
 from seqlabel.series.ts import ts_table
@@ -105,7 +105,9 @@ def _fasttext_frame(
     lines = lines.with_columns(pl.col("0").str.replace(r"^\u{feff}__label__", "__label__"))
     found = lines["0"].str.extract_all(rf"(?:^|\s){LABEL}")
     if labelled and settings.label_separator is None and not settings.literal_labels:
-        for line, place, *_ in lines.filter(found.list.join("").str.contains(r"[,;|]\S")).head(1).rows():
+        glued = lines.filter(found.list.join("").str.contains(r"[,;|]\S"))
+        if len(glued):
+            line, place, *_ = glued.row(0)
             raise InputError(
                 f"{name}, line {place}: a label runs on past a separator in {shown(line)}. Put a space "
                 "after each label, or give --literal-labels if all of that is the class's name."

@@ -72,7 +72,7 @@ def _is_id(token: Any) -> bool:
 
 
 def _joined(tokens: Any, row: int) -> Any:
-    """Spaces set the tokens apart, so white space inside a token is spelled out."""
+    """Spaces set the tokens apart, so white space inside a token is escaped."""
     if not _is_sequence(tokens):
         return tokens
     for token in tokens:
@@ -81,10 +81,10 @@ def _joined(tokens: Any, row: int) -> Any:
                 f"texts, item {row} holds {token!r:.40}, which is neither a token nor an id. "
                 "Give each row as one string, or as a list of short strings or whole numbers."
             )
-    return " ".join(re.sub(r"\s|^$", _spelled, str(token)) for token in tokens)
+    return " ".join(re.sub(r"\s|^$", _escaped, str(token)) for token in tokens)
 
 
-def _spelled(space: re.Match[str]) -> str:
+def _escaped(space: re.Match[str]) -> str:
     return "␣" if space[0] == " " else ascii(space[0])
 
 

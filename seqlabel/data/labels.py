@@ -174,11 +174,8 @@ class Labeller:
     def _require(self, table: Table, frame: pl.DataFrame, column: int, missing: pl.Series) -> None:
         if missing.any():
             spellings = table.strings(frame, column).filter(missing).str.strip_chars().unique().sort()
-            skip = (
-                ""
-                if table.fixed
-                else f", or leave such rows out with {table.where(column, '!=', *spellings)}"
-            )
+            where = table.where(column, "!=", *spellings)
+            skip = "" if table.fixed else f", or leave such rows out with {where}"
             error = NoLabelColumnError if missing.all() and not self.has_labelled else InputError
             raise error(f"{table.place(frame, missing)} has no label. Give it one{skip}.")
 
@@ -215,17 +212,11 @@ class Labeller:
         if self.settings.literal_labels:
             return
         others = {label for label in self.classes if not re.fullmatch(MISSING, label)}
-        if (
-            self.missing
-            and others
-            and all(re.fullmatch(rf"{NUMBER}|true|false", self._name(o).lower()) for o in others)
-        ):
+        are_numbers = all(re.fullmatch(rf"{NUMBER}|true|false", self._name(o).lower()) for o in others)
+        if self.missing and others and are_numbers:
             place, table, column = next(iter(self.missing.values()))
-            skip = (
-                ""
-                if table.fixed
-                else f", leave such rows out with {table.where(column, '!=', *self.missing)}"
-            )
+            where = table.where(column, "!=", *self.missing)
+            skip = "" if table.fixed else f", leave such rows out with {where}"
             raise InputError(
                 f"{place} has no label: {listed(list(self.missing))} stands among numbers. "
                 f"Give it one{skip}, or give --literal-labels if that is a class."

@@ -44,11 +44,8 @@ def read_parts(source: str | Path, settings: ReadingSettings = DEFAULTS) -> dict
         mine = for_scoring(settings, corpora["train"]) if "train" in corpora else settings
         try:
             corpus = labelled_corpus(f"{source} ({part})", tables(), mine)
-            if (
-                part == "test"
-                and corpus.classes == ("-1",)
-                and "-1" not in corpora.get("train", corpus).classes
-            ):
+            trained = corpora.get("train", corpus).classes
+            if part == "test" and corpus.classes == ("-1",) and "-1" not in trained:
                 raise NoLabelColumnError(f"{source} hides its test labels behind -1.")
             corpora[part] = corpus
         except NoLabelColumnError as error:

@@ -16,6 +16,7 @@ from seqlabel.data.limits import CHUNK
 from seqlabel.errors import SeqlabelError
 
 IN_MEMORY = 64_000_000  # bytes of text
+ROW_BYTES = 16  # that polars spends on a row, beside its text
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +40,10 @@ class Spool:
         self._lock = threading.Lock()
 
     def store(self, texts: pl.Series) -> list[Block]:
-        if (size := texts.estimated_size() + 16 * len(texts)) <= min(CHUNK, self._room):  # one quick block
+        if (size := texts.estimated_size() + ROW_BYTES * len(texts)) <= min(CHUNK, self._room):  # one block
             self._room -= size
             return [Block(texts.alias("text").clone, np.arange(len(texts), dtype=np.uint32))] if size else []
-        sizes = (
-            texts.cast(pl.Binary).bin.size().to_numpy().astype(np.int64) + 16
-        )  # polars spends 16 bytes on a row
+        sizes = texts.cast(pl.Binary).bin.size().to_numpy().astype(np.int64) + ROW_BYTES
         _, starts, lengths = np.unique(sizes.cumsum() // (2 * CHUNK), return_index=True, return_counts=True)
         blocks = []
         for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):

@@ -35,11 +35,9 @@ def task_parts(name: str, settings: ReadingSettings) -> Parts:
 def _series_rows(task: Task, part: str) -> Iterator[Row]:
     """Real numbers never repeat, so each part needs only a stream of its own."""
     random = np.random.default_rng([task.seed, PARTS.index(part)])
-    shortest, longest = (
-        (task.length + 1, task.test_length) if part == "test" else (task.shortest, task.length)
-    )
+    lengths = (task.length + 1, task.test_length) if part == "test" else (task.shortest, task.length)
     for number in range(1, 1 + (task.rows if part == "train" else SCORED_ROWS)):
-        values, target = series.MAKERS[task.name](random, int(random.integers(shortest, longest + 1)))
+        values, target = series.MAKERS[task.name](random, int(random.integers(*lengths, endpoint=True)))
         yield Row(number, values, [target])
 
 

@@ -39,11 +39,8 @@ def tfds_parts(spec: str, settings: ReadingSettings) -> Parts:
         log.info(
             f"tfds:{name}: only labelled train, validation and test splits are read, not {', '.join(others)}."
         )
-    return {
-        part: partial(_table, builder, name, usable[part], settings)
-        for part in PARTS.values()
-        if part in usable
-    }
+    in_order = [part for part in PARTS.values() if part in usable]
+    return {part: partial(_table, builder, name, usable[part], settings) for part in in_order}
 
 
 def _prepared(name: str) -> Any:

@@ -17,7 +17,8 @@ from scipy.sparse import csr_array
 
 from seqlabel.config.text import TextSettings
 from seqlabel.linear.ngrams import Ngrams, features
-from seqlabel.objectives import Binary, MultiLabel, Objective, Regression
+from seqlabel.objectives import Binary, MultiLabel, Objective
+from seqlabel.objectives.classification import Classification
 from seqlabel.text.tokenizer import fit_tokenizer
 
 Chunks = Callable[[], Iterable[pl.Series]]
@@ -69,11 +70,11 @@ def fit(
 ) -> tuple[list[Ngrams], Float[np.ndarray, "ngrams outputs"], Float[np.ndarray, " outputs"]]:
     """The n-grams of each kind of token, their weights, and the biases."""
     rows, outputs = len(targets), objective.outputs
-    multi_label, binary = isinstance(objective, MultiLabel), isinstance(objective, Binary)
+    multi_label = isinstance(objective, MultiLabel)
     characters = sum(int(chunk.str.len_chars().cast(pl.Int64).sum()) for chunk in chunks())
     long = characters > LONG_TEXT * rows
     recipe = MULTI_LABEL if multi_label else MANY_CLASSES
-    if binary:
+    if isinstance(objective, Binary):
         recipe = TWO_CLASSES_LONG if long else TWO_CLASSES
 
     kinds = [(fit_tokenizer(WORDS, chunks), recipe.word_run)]
@@ -88,8 +89,10 @@ def fit(
     for (tokenizer, texts, _), longest in kinds:
         view, presence = Ngrams.commonest(tokenizer, longest, texts.take(shards[0]), limit, min_texts)
         scales = 1 + np.log((1 + presence.shape[0]) / (1 + _texts_with(presence)))
-        if binary:  # with a single output, the ratio can count before a text's length is taken
-            scales *= _ratio(presence, targets[shards[0]] == 1) ** recipe.ratio_power
+        if isinstance(
+            objective, Binary
+        ):  # with a single output, the ratio can count before a text's length is taken
+            scales *= _ratio(presence, objective.positives(targets[shards[0]], 0)) ** recipe.ratio_power
         views.append(dataclasses.replace(view, scales=scales.astype(np.float32)).without_unused_tokens())
         presences.append(presence)
 
@@ -101,13 +104,13 @@ def fit(
         inputs = features(views, presences)
         presences.clear()
         share = MAX_WORK / max(inputs.nnz * outputs, 1)
-        if isinstance(objective, Regression):
-            slopes, intercepts = _fit_ridge(inputs, objective.for_loss(targets[shard]))
-            weights += slopes / len(shards)
+        if not isinstance(objective, Classification):
+            coefficients, intercepts = _fit_ridge(inputs, objective.for_loss(targets[shard]))
+            weights += coefficients / len(shards)
             biases += intercepts / len(shards)
             continue
         for output in range(outputs):
-            positive = targets[shard, output] if multi_label else targets[shard] == (1 if binary else output)
+            positive = objective.positives(targets[shard], output)
             weight, bias = _fit_output(inputs, positive, recipe, share, own_ratio=multi_label)
             weights[:, output] += weight / len(shards)
             biases[output] += bias / len(shards)

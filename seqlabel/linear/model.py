@@ -40,7 +40,7 @@ class _Layout(msgspec.Struct):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LinearModel:
-    """Two single-label classes have one output, the logit of class 1. Otherwise each class has one."""
+    """Its outputs are those that the objective asks for, as a network's are."""
 
     views: list[Ngrams]
     weights: Float[np.ndarray, "ngrams outputs"]

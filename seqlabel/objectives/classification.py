@@ -51,6 +51,10 @@ class Classification(Objective):
     def as_choices(self, outputs: Outputs, targets: Targets) -> tuple[Outputs, Targets]:
         """The same as rows of softmax logits, and the right column of each."""
 
+    @abc.abstractmethod
+    def positives(self, targets: Targets, output: int) -> np.ndarray:
+        """Whether each row is one for which this output should be high."""
+
     def fit_blend(self, a: Predictions, b: Predictions, targets: Targets) -> float:
         targets, a, b = calibration.sample(targets, a, b)
         if not len(targets):

@@ -46,6 +46,9 @@ class MultiLabel(Classification):
         """A sigmoid is a softmax over (0, logit)."""
         return np.stack([np.zeros(outputs.size), outputs.ravel()], axis=1), targets.ravel().astype(int)
 
+    def positives(self, targets: Targets, output: int) -> np.ndarray:
+        return targets[:, output]
+
     def default_thresholds(self) -> list[float]:
         return [0.5] * self.size
 

@@ -45,6 +45,9 @@ class Multiclass(Classification):
     def as_choices(self, outputs: Outputs, targets: Targets) -> tuple[Outputs, Targets]:
         return self.widened(outputs), targets
 
+    def positives(self, targets: Targets, output: int) -> np.ndarray:
+        return targets == output
+
     def blend(self, a: Predictions, b: Predictions, weight: float) -> Predictions:
         mixed = geometric_mean(a, b, weight)
         return mixed / mixed.sum(axis=1, keepdims=True)
@@ -56,6 +59,9 @@ class Binary(Multiclass):
     @property
     def outputs(self) -> int:
         return 1
+
+    def positives(self, targets: Targets, output: int) -> np.ndarray:
+        return targets == 1
 
     def widened(self, outputs: Any) -> Any:
         numbers = outputs.__array_namespace__()  # NumPy or JAX

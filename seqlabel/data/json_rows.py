@@ -20,12 +20,12 @@ DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant={"NaN"
 
 
 def json_lines_table(name: str, lines: Iterable[str]) -> Table:
-    records = (
+    objects = (
         (number, len(line), _decoded(name, line.strip("\r\n\ufeff"), number))
         for number, line in enumerate(lines, 1)
         if not line.isspace()
     )
-    return records_table(name, records, "line")
+    return _table(name, objects, "line")
 
 
 def json_table(path: Path, settings: ReadingSettings) -> Table:
@@ -47,12 +47,12 @@ def json_table(path: Path, settings: ReadingSettings) -> Table:
     if not isinstance(items, list):
         raise InputError(f'{name} must hold one array of rows, like [{{"text": "...", "label": "..."}}].')
     size = len(data) // max(len(items), 1)
-    return records_table(name, ((number, size, item) for number, item in enumerate(items, 1)), "item")
+    return _table(name, ((number, size, item) for number, item in enumerate(items, 1)), "item")
 
 
-def records_table(name: str, records: Iterator[JsonRow], unit: str) -> Table:
+def _table(name: str, objects: Iterator[JsonRow], unit: str) -> Table:
     """The columns are the keys in the first rows. Those of a nested object are named outer.inner."""
-    rows = ((place, size, _flattened(f"{name}, {unit}", place, value)) for place, size, value in records)
+    rows = ((place, size, _flattened(f"{name}, {unit}", place, value)) for place, size, value in objects)
     head = next(batched(rows), [])
     names = list(dict.fromkeys(key for _, _, row in head for key in row if type(row[key]) is not dict))
     names = names or ["text"]
