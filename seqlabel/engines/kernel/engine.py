@@ -45,11 +45,12 @@ class Kernel:
     def run(self, directions: tuple[Direction, ...], mask: Mask, recompute: bool) -> Result:
         from seqlabel.engines.kernel import calls, gradient, jit
 
-        programs, operands = zip(*(_prepare(one, *mask.shape) for one in directions), strict=True)
+        time, batch = mask.shape
+        programs, operands = zip(*(_prepare(one, time, batch) for one in directions), strict=True)
         if len({width_of(program.rows["output"]) for program in programs}) > 1:
             raise ValueError("The cells of both directions must have the same hidden size.")
         kernels = tuple(calls.kernels_for(program, self.target or jit.host()) for program in programs)
-        plan = calls.Plan(*mask.shape, len(directions), recompute, self.cores or _cores_of_a_device())
+        plan = calls.Plan(time, batch, len(directions), recompute, self.cores or _cores_of_a_device())
         texts = _longest_first(mask)
         outputs, lasts = gradient.run(plan, kernels, texts, [calls.Operands(*one) for one in operands])
         entries = ([entry.shape[1:] for entry in one.state] for one in directions)

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import Literal
 from jaxtyping import Array
 
 from seqlabel.engines.kernel.lowering import Equation, called_jaxpr, elementwise_rule
@@ -100,7 +100,7 @@ class _Tracer:
 
     def call(self, jaxpr: Any, arguments: Sequence[Value]) -> list[Value]:
         constants = getattr(jaxpr, "consts", ())
-        jaxpr = jaxpr.jaxpr if isinstance(jaxpr, ClosedJaxpr) else jaxpr
+        jaxpr = getattr(jaxpr, "jaxpr", jaxpr)  # a closed one holds an open one
         values: dict[Any, Value] = dict(zip(jaxpr.invars, arguments, strict=True))
         for variable, constant in zip(jaxpr.constvars, constants, strict=True):
             values[variable] = _literal(constant, variable.aval.dtype)
