@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import subprocess
 import sys
 
@@ -18,6 +19,7 @@ from seqlabel.config.settings import Settings
 from seqlabel.config.training import ClusterSettings, StepSettings
 from seqlabel.inference.forward import run_batches
 from seqlabel.model_spec import ModelSpec
+from seqlabel.nn.arrays import Tokens, materialize
 from seqlabel.nn.compiling import random_key
 from seqlabel.objectives import Binary, Multiclass, MultiLabel
 from seqlabel.training import trainer
@@ -148,6 +150,29 @@ def test_the_adversary_perturbs_each_text_along_the_gradient_by_a_share_of_its_n
     np.testing.assert_allclose(
         (w - state.weights["w"])[:, 0], (clean[0] + perturbations / 2).mean(0), rtol=1e-6
     )
+
+
+def test_the_adversary_gives_the_ngrams_the_mean_gradient_of_two_separate_passes():
+    random, settings = np.random.default_rng(0), {"embedding": 4, "hidden": 4, "bidirectional": False}
+    spec = ModelSpec(Settings.of(settings).model, find_cell("elman"), 9, 1)
+    weights = {name: random.normal(size=shape).astype("f4") for name, shape in spec.shapes.items()}
+    tokens = Tokens(random.integers(9, size=(5, 3)), random.integers(5, size=(3, 2)))
+    batch = Batch(tokens, np.ones((3, 2), bool), np.arange(2), np.ones(2, "f4"))
+    step = Step(spec, Binary(2), optax.sgd(1.0))
+
+    @jax.jit
+    def both_ways(weights):
+        state, clean = step.start(weights, {}, 0), materialize(spec.assemble(weights).embed(tokens))
+        gradients = jax.grad(lambda *given: step.loss(given[0], state, batch, given[1])[0], (0, 1))
+        first, uphill = gradients(weights, jnp.zeros_like(clean))
+        norm = functools.partial(jnp.linalg.norm, axis=(0, 2), keepdims=True)
+        second, _ = gradients(weights, 0.2 * norm(clean) * uphill / norm(uphill))
+        expected = jax.tree.map(lambda weight, a, b: weight - (a + b) / 2, weights, first, second)
+        return AdversarialStep(step, 0.2)(state, batch)[0].weights, expected
+
+    found, expected = both_ways(weights)
+    assert not np.allclose(found["embedding.table"], weights["embedding.table"], atol=1e-3)
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), found, expected)
 
 
 @pytest.mark.parametrize("steps_in_a_call", [1, 5])
