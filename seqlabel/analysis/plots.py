@@ -81,9 +81,9 @@ def learning_curves(
 ) -> None:
     """Training and validation `metric` by epoch, a line per fold, with the best epochs ringed."""
     for fold, history in enumerate(histories):
-        epochs = _numbers([record["epoch"] for record in history])
+        epochs = _numbers([figures["epoch"] for figures in history])
         for part, key in (("training", metric), ("validation", f"validation_{metric}")):
-            values = _numbers([record.get(key) for record in history])
+            values = _numbers([figures.get(key) for figures in history])
             axes.plot(epochs, values, color=colour(part), marker="o" if len(epochs) <= 30 else "")
         best = np.isin(epochs, _numbers(best_epochs[fold : fold + 1]))
         axes.plot(epochs[best], values[best], "o", color=ORANGE, markersize=11, fillstyle="none", mew=2)

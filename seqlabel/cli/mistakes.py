@@ -11,7 +11,7 @@ from seqlabel.analysis.metrics import decide
 from seqlabel.analysis.mistakes import excerpt, largest_errors, ranked
 from seqlabel.analysis.predictions import csv_text
 from seqlabel.analysis.report import render_template
-from seqlabel.cli.using import refuse_replacing
+from seqlabel.cli.output import check_writable, refuse_replacing
 from seqlabel.config.inherited import COLUMNS, MEANING, like_training
 from seqlabel.data import sources
 from seqlabel.data.corpus import Corpus
@@ -35,7 +35,9 @@ def mistakes(
 ) -> None:
     path = Path(out).expanduser()
     refuse_replacing(path, run, source)
-    _check_target(path, overwrite)
+    if path.suffix.lower() not in (".html", ".csv"):
+        raise InputError(f"Mistakes are written as a page or a table. End --out in .html or .csv, not {out}.")
+    check_writable(path, overwrite)
     model = Classifier.load(run, cell)
     corpus = _read(model, source, flags)
     check_labels(corpus, model.manifest, "The data")
@@ -61,26 +63,12 @@ def mistakes(
         log.info(f"The model contradicts the labels of {len(found):,} of {len(corpus):,} rows. See {out}.")
 
 
-def _check_target(path: Path, overwrite: bool) -> None:
-    if path.suffix.lower() not in (".html", ".csv"):
-        raise InputError(
-            f"Mistakes are written as a page or a table. End --out in .html or .csv, not {path}."
-        )
-    if not path.exists():
-        return
-    if not path.is_file():
-        raise InputError(f"--out takes a file, and {path} is a folder, a pipe or a device.")
-    if not overwrite:
-        raise InputError(f"{path} exists. Choose another --out, or add --overwrite.")
-
-
 def _read(model: Classifier, source: str, flags: dict[str, Any]) -> Corpus:
     """Read as `evaluate` would. The run's own training source also keeps its form and its filters."""
     trained, part = model.settings.reading, "test"
     if is_training_source(model.manifest, source):
-        flags = {
-            name: value for name, value in vars(trained).items() if name not in COLUMNS + MEANING
-        } | flags
+        own = {name: value for name, value in vars(trained).items() if name not in COLUMNS + MEANING}
+        flags = own | flags
         part = "test" if "test" in model.manifest.fingerprints else "train"
     if model.settings.training.folds > 1:
         part = "train"
@@ -129,11 +117,8 @@ def _table(model: Classifier, corpus: Corpus, found: list[Mistake], answers: hel
             columns += [(f"true_{name}", pl.Series(true[:, number])), (name, pl.Series(predicted[:, number]))]
     else:
         confidence = pl.Series([mistake["confidence"] for mistake in found], dtype=pl.Float32)
-        columns += [
-            ("true_label", labels("true")),
-            ("label", labels("predicted")),
-            ("confidence", confidence),
-        ]
+        columns += [("true_label", labels("true")), ("label", labels("predicted"))]
+        columns.append(("confidence", confidence))
     if not corpus.channels:
         ascending = np.sort(indices)
         texts = pl.Series(corpus.take(ascending).texts, dtype=pl.String)
@@ -155,13 +140,14 @@ def _explained(model: Classifier, corpus: Corpus, folds: held_out.FoldOfRow, mis
         return mistake | excerpt(row.texts[0], [(token, sign * weight) for token, weight in weights])
     from seqlabel.analysis.plots import explained_series
 
-    return mistake | {"chart": len(weights) and explained_series(row.series[0], sign * weights.sum(axis=1))}
+    chart = explained_series(row.series[0], sign * weights.sum(axis=1)) if len(weights) else None
+    return mistake | {"chart": chart}
 
 
 def _to_explain(model: Classifier, mistake: Mistake) -> tuple[str, float]:
     """A label that was wrongly given, with 1; or one that was wrongly left out, with -1."""
     if "target" in mistake:
         return model.manifest.classes[mistake["target"]], 1.0
-    for name in (name for name in mistake["predicted"] if name not in mistake["true"]):
-        return name, 1.0
+    if wrongly_given := [name for name in mistake["predicted"] if name not in mistake["true"]]:
+        return wrongly_given[0], 1.0
     return next(name for name in mistake["true"] if name not in mistake["predicted"]), -1.0

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from seqlabel.analysis.predictions import write_predictions, write_values
-from seqlabel.cli.output import print_json, show
-from seqlabel.config.fields import convert, names
+from seqlabel.cli.output import check_writable, print_json, refuse_replacing, show
+from seqlabel.config.fields import take
 from seqlabel.config.inherited import like_training
 from seqlabel.config.output import OutputSettings
 from seqlabel.data import sources
@@ -46,8 +46,7 @@ def evaluate(run: str, source: str, cell: str | None = None, as_json: bool = Fal
 def predict(
     run: str, source: str | None = None, cell: str | None = None, overwrite: bool = False, **flags: Any
 ) -> None:
-    of_output = {name: flags.pop(name) for name in names(OutputSettings) if name in flags}
-    output = OutputSettings(**convert(of_output, OutputSettings))
+    output = OutputSettings(**take(OutputSettings, flags))
     if output.out:
         refuse_replacing(Path(output.out), run, source)
     target = _file(Path(output.out), overwrite) if output.out else _standard_output()
@@ -80,24 +79,6 @@ def report(run: str) -> None:
     print(folder.path / REPORT)
 
 
-def refuse_replacing(out: Path, run: str, source: str | None) -> None:
-    """No output goes onto the input, by any of its names, nor onto a file of the run or a source folder."""
-    inputs = [Path(run).expanduser()]
-    if source not in (None, "-"):
-        inputs.append(Path(str(source)).expanduser())
-    with contextlib.suppress(OSError):  # there is no such file yet, or standard input is no file
-        if source in (None, "-") and os.path.samestat(out.stat(), os.fstat(sys.stdin.fileno())):
-            raise InputError(f"{out} is the input, and would be lost. Choose another --out.")
-    if not out.exists():
-        return
-    for path in filter(os.path.exists, inputs):
-        inside = (Path(top, name) for top, _, names in os.walk(path) for name in names)
-        reached = out.resolve().parents, out.absolute().parents
-        below = any(folder.samefile(path) for folders in reached for folder in folders)
-        if below or out.samefile(path) or any(file.exists() and out.samefile(file) for file in inside):
-            raise InputError(f"{out} belongs to the input {path}, and would be lost. Choose another --out.")
-
-
 def _bounded(chunks: Iterable[Corpus], classes: int) -> Iterator[Corpus]:
     """The same rows, in chunks whose probabilities take bounded memory however many classes there are."""
     most = CHUNK_PROBABILITIES // classes
@@ -111,10 +92,7 @@ def _file(path: Path, overwrite: bool) -> contextlib.AbstractContextManager[IO[b
         raise InputError(
             f"Predictions are CSV or JSON Lines, not {path.suffix}. End --out in .csv or .jsonl."
         )
-    if path.exists() and not path.is_file():
-        raise InputError(f"--out takes a file, and {path} is a folder, a pipe or a device.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another --out, or add --overwrite.")
+    check_writable(path, overwrite)
     return replacing(path)
 
 

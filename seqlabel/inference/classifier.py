@@ -103,9 +103,8 @@ class Classifier:
         if (untuned := self.objective.default_thresholds()) is None:
             return None
         name = member or ("blend" if self.fold_models[-1].linear else "network")
-        return np.mean(
-            [one.calibration.thresholds.get(name, untuned) for one in self.fold_models], axis=0
-        ).tolist()
+        by_fold = [fold.calibration.thresholds.get(name, untuned) for fold in self.fold_models]
+        return np.mean(by_fold, axis=0).tolist()
 
     def evaluate(self, texts: Any, labels: Any = None, group_column: Sequence[str] = ()) -> dict[str, Any]:
         """Every score, as `seqlabel evaluate --json` prints them.

@@ -49,7 +49,7 @@ def _run(
     def run_shard(weights: Weights, shared: PyTree, positions: Array, mask: Array) -> Array:
         return function(*static, weights, with_positions(shared, positions[:, :, 0]), mask[:, :, 0])[:, None]
 
-    def dealt(array: Array) -> Array:
+    def interleaved(array: Array) -> Array:
         """The rows are sorted by length. Shards that take them in turn finish together."""
         return array.reshape(len(array), -1, mesh.size, *array.shape[2:])
 
@@ -58,4 +58,4 @@ def _run(
     run = jax.shard_map(
         run_shard, mesh=mesh, in_specs=specs, out_specs=jax.P(None, "shards"), check_vma=False
     )
-    return run(weights, with_positions(inputs, None), dealt(per_position(inputs)), dealt(mask))
+    return run(weights, with_positions(inputs, None), interleaved(per_position(inputs)), interleaved(mask))

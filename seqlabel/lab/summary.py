@@ -125,7 +125,7 @@ def _curves(runs: Sequence[Trial], headline: str) -> dict[str, Any]:
     """Means over the seeds: by epoch, for as long as they all ran, and by length."""
     epochs = list(zip(*(trial.history for trial in runs), strict=False))
     by_epoch = {
-        key: [statistics.fmean(figures[key] for figures in records) for records in epochs]
+        key: [statistics.fmean(figures[key] for figures in of_seeds) for of_seeds in epochs]
         for key in ("loss", "validation_loss", f"validation_{headline}")
     }
     by_length = {

@@ -33,9 +33,8 @@ class BatchLoader:
         for group in self._groups(number):
             if (skip := skip - len(group)) < 0:
                 batches = [self._batch(packed) for packed in group]
-                yield self.devices.shard(
-                    jax.tree.map(lambda *arrays: pad(np.stack(arrays), STEPS_PER_CALL), *batches)
-                )
+                stacked = jax.tree.map(lambda *arrays: pad(np.stack(arrays), STEPS_PER_CALL), *batches)
+                yield self.devices.shard(stacked)
 
     def _groups(self, epoch: int) -> Iterator[list[Packed]]:
         """Batches of one shape, as many as a call takes."""

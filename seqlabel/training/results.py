@@ -102,13 +102,11 @@ def out_of_fold_csv(model: Classifier, predicted: Predicted) -> bytes:
     corpus, by_member, _ = predicted["out-of-fold"]
     classes = model.manifest.classes
     if corpus.is_regression:
-        truth = {
-            f"true_{name}": column for name, column in zip(classes, corpus.targets(classes).T, strict=True)
-        }
+        columns = corpus.targets(classes).T
+        truth = {f"true_{name}": column for name, column in zip(classes, columns, strict=True)}
     else:
-        truth = {
-            "true_label": [one if isinstance(one, str) else ";".join(one) for one in corpus.labels or []]
-        }
+        labels = [one if isinstance(one, str) else ";".join(one) for one in corpus.labels or []]
+        truth = {"true_label": labels}
     own = pl.DataFrame({"row": corpus.source_rows.astype(str)} | truth)
     ids = own.hstack([column for column in corpus.columns if column.name not in own.columns])
     *_, (answer, thresholds) = by_member.values()
