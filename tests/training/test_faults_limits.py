@@ -157,7 +157,7 @@ def test_a_batch_too_large_for_a_container_is_refused_before_it_is_packed(tmp_pa
     (tmp_path / "cgroup").write_text("0::/\n")
     monkeypatch.setattr(limits, "MEMBERSHIP", tmp_path / "cgroup")
     monkeypatch.setattr(limits, "CGROUPS", tmp_path)
-    monkeypatch.setattr(fitting, "TextPacker", mock.Mock(side_effect=StopIteration))
+    monkeypatch.setattr(fitting, "packer_of", mock.Mock(side_effect=StopIteration))
     with pytest.raises(InputError, match="Lower --batch-size"):
         train(None, batch_size=2**31 - 1)
     with pytest.raises(StopIteration):
