@@ -130,13 +130,14 @@ def _by_chunk(memory: Memory, terms: Terms, chunk: int) -> tuple[Memory, Read]:
     if beta is not None:
         solver = _inverse(jnp.tril(beta * decay.scores(k, k), -1)) * beta.mT
 
-    def advance(memory: Memory, one: Any) -> tuple[Memory, tuple[Memory, Array]]:
+    def advance(memory: Memory, one: Any) -> tuple[Memory, Any]:
         k, u, solver, from_start, to_end = one
         if solver is not None:
             u = solver @ (u - (k * from_start) @ memory)
         return from_start[..., -1:, :].mT * memory + (k * to_end).mT @ u, (memory, u)
 
-    memory, (starts, u) = lax.scan(advance, memory, (k, v, solver, decay.from_start, decay.to_end))
+    chunks: Any = k, v, solver, decay.from_start, decay.to_end
+    memory, (starts, u) = lax.scan(advance, memory, chunks)
     read = (q * decay.from_start) @ starts + decay.scores(q, k) @ u
     return memory, jnp.moveaxis(read, 3, 1).reshape(terms.v.shape)
 
