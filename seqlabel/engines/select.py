@@ -19,7 +19,7 @@ from seqlabel.errors import InputError
 
 # "auto" takes the first that can do the job. On a CPU the tuned scan can do any, and beats the parallel one.
 ENGINES: tuple[Engine, ...] = (
-    Chunked(("cpu",), chunk=16, span=32, fewest_keys=12),
+    Chunked(("cpu",), chunk=32, span=32, fewest_keys=12),
     Chunked(("gpu", "tpu"), chunk=64, span=1024),
     Kernel(),
     CudaKernel(),
