@@ -3,7 +3,7 @@
 import itertools
 import logging
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -22,13 +22,14 @@ log = logging.getLogger(__name__)
 
 FEWEST_VALUES = 3  # columns of numbers that make a table one of series
 SAMPLE_ROWS = 200
-LIKE_A_NUMBER = r"^[+\-−]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?$"  # also those that will be refused, such as 1,5
+LIKE_A_NUMBER = r"^[+\-−(]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?[-)]?$"  # also ones to refuse, such as 1,5 or (2)
 MISSING = r"(?i)^(|\?|-?nan|na|n/a|#n/a|null|none)$"
 
 
 def as_series_table(table: Table, settings: ReadingSettings, labelled: bool) -> Table:
     """The table's series if it holds only numbers and their labels; otherwise the table as it is."""
-    if table.fixed or len(table.names) < FEWEST_VALUES or asked(table, settings, "text_column"):
+    has_text = asked(table, settings, "text_column") or not TEXT_NAMES.isdisjoint(map(key, table.names))
+    if table.fixed or has_text or len(table.names) < FEWEST_VALUES:
         return table
     first = next(table.frames, None)
     if first is None:
@@ -46,11 +47,16 @@ def as_series_table(table: Table, settings: ReadingSettings, labelled: bool) -> 
     ids = {column for column, name in enumerate(table.names) if is_id(name)} | set(kept.values())
     if counts_rows(table.strings(sample, 0)) and not _is_unheaded(table):  # a data frame's index
         ids.add(0)
+    if not _is_unheaded(table) and table.names[-1] == str(len(table.names)) and not filled[-1]:
+        ids.add(len(table.names) - 1)  # each line ends in a separator
     free = [column for column in range(len(table.names)) if column not in ids]
     words = [column for column in free if 2 * numbers[column] < filled[column]]
     labels = _named_labels(table, settings, free) or words
-    is_text = any(key(table.names[c]) in TEXT_NAMES or is_prose(table.strings(sample, c)) for c in words)
-    if is_text or len(words) > 1 or set(words) - set(labels) or len(free) - len(labels) < FEWEST_VALUES:
+    is_text = any(is_prose(table.strings(sample, column)) for column in words)
+    if is_text or len(words) > 1 or set(words) - set(labels):
+        _refuse_text_beside_steps(table, [c for c in free if c not in (*words, *labels)], words, settings)
+        return table
+    if len(free) - len(labels) < FEWEST_VALUES:
         return table
 
     _refuse_numbered_header(table, sample, settings)
@@ -60,6 +66,7 @@ def as_series_table(table: Table, settings: ReadingSettings, labelled: bool) -> 
         labels = _unnamed_labels(table, pl.concat(frames).drop_nulls(PLACE), free, settings, labelled)
     steps = [column for column in free if column not in labels]
     _refuse_odd_headings(table, steps)
+    steps = _in_order(table, steps)
     label_names = [table.names[column] for column in labels]
     of_labels = f", label from {listed(label_names)}" if labels else ""
     log.info(f"{table.name}: a series of {len(steps):,} values in each row{of_labels}.")
@@ -157,11 +164,41 @@ def _refuse_numbered_header(table: Table, sample: pl.DataFrame, settings: Readin
             )
 
 
+def _refuse_text_beside_steps(
+    table: Table, numeric: list[int], words: list[int], settings: ReadingSettings
+) -> None:
+    """Columns such as t1, t2 and t3 are a series, and a column of remarks doesn't make the table one of texts."""
+    numbered = [column for column in numeric if re.search(r"\d", table.names[column])]
+    if _is_unheaded(table) or len(numbered) < FEWEST_VALUES or len(_patterns(table, numbered)) > 1:
+        return
+    labels = _named_labels(table, settings, words)
+    names = listed([table.names[column] for column in words if column not in labels], 10)
+    raise InputError(
+        f"{table.name} has a series in the columns from {table.names[numbered[0]]!r}, and words in {names}. "
+        "Name a text with --text-column or, to read the series, leave the words out with --id-column."
+    )
+
+
+def _in_order(table: Table, steps: list[int]) -> list[int]:
+    """By the number in their headings, since an export may have sorted t10 before t2."""
+    numbers = {column: re.findall(r"\d+", table.names[column]) for column in steps}
+    if len(_patterns(table, steps)) > 1 or any(len(found) != 1 for found in numbers.values()):
+        return steps
+    return sorted(steps, key=lambda column: float(numbers[column][0]))
+
+
+def _patterns(table: Table, columns: list[int]) -> dict[str, list[int]]:
+    """The columns by their headings without the numbers."""
+    groups = defaultdict(list)
+    for column in columns:
+        groups[re.sub(r"[\d.]+", "#", key(table.names[column]))].append(column)
+    return groups
+
+
 def _odd_headings(table: Table, columns: list[int]) -> list[int]:
     """Steps are named alike, as t1 and t2 are. A column that is named otherwise is something else."""
-    patterns = {column: re.sub(r"[\d.]+", "#", key(table.names[column])) for column in columns}
-    usual, count = Counter(patterns.values()).most_common(1)[0]
-    return [column for column in columns if patterns[column] != usual] if 2 * count > len(columns) else []
+    usual = set(max(_patterns(table, columns).values(), key=len))
+    return [column for column in columns if column not in usual] if 2 * len(usual) > len(columns) else []
 
 
 def _odd_or_unheaded(table: Table, columns: list[int]) -> bool:

@@ -87,6 +87,7 @@ def test_a_folder_of_ts_files_has_parts_and_filters_apply(tmp_path):
         lines([*row[1:], row[0]] for row in label_first()),
         lines([f"{float(value):.7e}" for value in row] for row in label_first()),
         "class;t1;t2;t3;t4;t5\n" + lines(label_first(), ";"),
+        "t5,t4,t3,t2,t1,y,\n" + lines([*row[::-1], ""] for row in label_first()),
         ",id,y,0,1,2,3,4\n" + lines([n, 90 - 7 * n, *row] for n, row in enumerate(label_first())),
     ],
 )
@@ -130,6 +131,7 @@ def test_nan_at_the_end_of_a_row_is_padding(read):
         (lines([*label_first(), [1, 0.5, "x", 1, 2, 3]]), "line 7: column '3' holds 'x'"),
         (lines(label_first(), ";").replace(".", ","), "holds '0,126'"),
         ("label,subject,t1,t2,t3,t4\n" + lines(label_first()), "'subject' is not named like.*--id-column 2"),
+        ("note,y,t1,t2,t3\nseen,a,1,2,3\nnew,b,4,5,6\n", "words in 'note'.*--id-column"),
         (lines([*label_first(), ["Total", *VALUES.sum(axis=0)]]), "Total"),
     ],
 )
