@@ -6,6 +6,7 @@ import runpy
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import seqlabel
@@ -21,7 +22,7 @@ from seqlabel.training.custom import Custom
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 # The others' commands need a network, a cluster or hours, or run in tests/lab/test_new_cell_page.py.
-RUN_IN_SHELL = ["README.md", "data.md", "training.md"]
+RUN_IN_SHELL = ["README.md", "data.md", "training.md", "series.md"]
 
 
 def blocks(page, languages):
@@ -51,6 +52,10 @@ def files(tmp_path, monkeypatch, reviews):
     stars = [{"bad": 1, "good": 5}[label] for label in labels]
     write("survey.csv", "title body stars", [("", *row) for row in zip(texts, stars, strict=True)])
     header = "UserId ProfileName HelpfulnessNumerator HelpfulnessDenominator Time Text Score"
+    series = np.random.default_rng(0).normal(size=(40, 12))
+    lines = [f"{','.join(map(str, row))}:{int(row.max() > 1.5)}" for row in series]
+    for part, rows in ("TRAIN", lines[:30]), ("TEST", lines[30:]):
+        Path(f"GunPoint_{part}.ts").write_text("\n".join(["@classLabel true 0 1", "@data", *rows]))
     write("food.csv", header, [(n, "a", 1, 2, 0, texts[n], stars[n]) for n in range(len(texts))])
 
 
@@ -73,11 +78,14 @@ def test_the_commands_run(page, files, tiny):
     assert commands(page)
     for arguments in commands(page):
         added = [*small, "--no-report"] if arguments[0] == "train" else []
+        if arguments[1].endswith(".ts"):
+            added = [flag for flag in added if not flag.startswith("--embedding")]
         assert run(arguments + added) == 0, arguments
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "python.md", "layer.md", "reading-the-code.md", "cells.md", "comparing.md"]
+    "page",
+    ["README.md", "python.md", "series.md", "layer.md", "reading-the-code.md", "cells.md", "comparing.md"],
 )
 def test_the_python_runs(page, files, tiny, monkeypatch):
     """On a tiny LSTM whatever the example asks for, since each further network takes seconds to compile."""
@@ -90,6 +98,8 @@ def test_the_python_runs(page, files, tiny, monkeypatch):
         chosen = settings | tiny | {"cell": "lstm"}
         if custom.optimizer:
             del chosen["learning_rate"]
+        if isinstance(data[0], np.ndarray):
+            del chosen["embedding"]
         return fit(*data, verbose=verbose, **chosen)
 
     def small_compare(source, cells, seeds, grid):

@@ -53,7 +53,7 @@ PLAIN: dict[str, Any] = {
 BATCH_BELOW_ROWS = {3_000: 16, 20_000: 32, 200_000: 64}
 FEW_SERIES = 1_000
 SERIES_POSITIONS = 40  # the most that the cell reads of an average series
-SERIES_STEPS, SERIES_EPOCHS = 600, 10
+SERIES_STEPS, SERIES_EPOCHS = 800, 10  # at least so many steps, in exactly so many epochs
 
 
 def preset_values(name: str, size: Size | None) -> dict[str, Any]:
@@ -102,7 +102,7 @@ def _for_series(size: Size) -> dict[str, Any]:
         "learning_rate": 5e-3,
         "schedule": "cosine",
         "average": 0.0,
-        "adversarial": 0.0,
+        "adversarial": 0.1,
         "batch_size": batch,
         "epochs": SERIES_EPOCHS,
         "repeats": math.ceil(passes / SERIES_EPOCHS),

@@ -157,7 +157,7 @@ def _refuse_numbered_header(table: Table, sample: pl.DataFrame, settings: Readin
     """Pandas heads the columns of an array with 0, 1, 2, which looks like a row of data."""
     if settings.header is None and _is_unheaded(table):
         inner = as_numbers(_cells(table, sample.head(1), range(1, len(table.names) - 1))).to_list()
-        if any(inner == list(range(first, first + len(inner))) for first in (0, 1, 2)):
+        if len(inner) > 1 and any(inner == list(range(first, first + len(inner))) for first in (0, 1, 2)):
             raise InputError(
                 f"{table.name}, {table.unit} {sample[PLACE][0]} counts upwards, and could be a header or "
                 "data. Give --header or --no-header."
@@ -167,7 +167,7 @@ def _refuse_numbered_header(table: Table, sample: pl.DataFrame, settings: Readin
 def _refuse_text_beside_steps(
     table: Table, numeric: list[int], words: list[int], settings: ReadingSettings
 ) -> None:
-    """Columns such as t1, t2 and t3 are a series, and a column of remarks doesn't make the table one of texts."""
+    """Columns such as t1, t2 and t3 are a series, even beside a column of remarks."""
     numbered = [column for column in numeric if re.search(r"\d", table.names[column])]
     if _is_unheaded(table) or len(numbered) < FEWEST_VALUES or len(_patterns(table, numbered)) > 1:
         return
@@ -189,7 +189,7 @@ def _in_order(table: Table, steps: list[int]) -> list[int]:
 
 def _patterns(table: Table, columns: list[int]) -> dict[str, list[int]]:
     """The columns by their headings without the numbers."""
-    groups = defaultdict(list)
+    groups: dict[str, list[int]] = defaultdict(list)
     for column in columns:
         groups[re.sub(r"[\d.]+", "#", key(table.names[column]))].append(column)
     return groups
