@@ -86,8 +86,12 @@ class Request:
         refuse_other_kind(given, is_series=bool(train.channels))
         if train.has_given_tokens:
             given = GIVEN_TOKENS | given
-        must_validate = self.must_validate or given.get("monitor", "last") != "last" or "patience" in given
-        size = size_of(train)._replace(must_validate=must_validate)
+        must_validate = (
+            self.must_validate
+            or given.get("monitor", "last") != "last"
+            or bool(given.get("patience") and self.provisional.training.patience)
+        )
+        size = size_of(train)._replace(must_validate=must_validate or "validation" in parts)
         settings = Settings.of(given, size)
         if not settings.training.validation_fraction and "validation" not in parts:
             if must_validate:

@@ -39,6 +39,10 @@ def _summarize(model: Classifier, run: str, as_json: bool, sources: Mapping[str,
     epochs = ", ".join(map(str, summary["best_epochs"]))
     log.info(f"{run} holds the best epoch ({epochs}), after {summary['seconds']:.0f} s of training.")
     log.info(f"To read its mistakes: {_mistakes_command(model, run, sources)}")
+    if not (summary["validation"] or summary["test"]):
+        log.warning(
+            "Every row was trained on. For a score that says something of new rows, add --test or --folds 5."
+        )
     if as_json:
         print_json(summary)
         return

@@ -13,7 +13,9 @@ class Size(NamedTuple):
     is_regression: bool = False
     steps: float = 0  # of a series, on average; 0 for texts
     channels: int = 0
-    must_validate: bool = False  # the caller has asked for something that needs validation rows
+    must_validate: bool = (
+        False  # the caller has given validation rows, or asked for something that needs them
+    )
 
 
 # A textbook model, trained as Keras would. These values never change, so recipes can build on them.
@@ -110,5 +112,5 @@ def _for_series(size: Size) -> dict[str, Any]:
         "validation_fraction": min(0.1, 20_000 / size.rows),
     }
     if size.rows < FEW_SERIES:
-        values |= {"monitor": "last", "validation_fraction": 0.2 if size.must_validate else 0.0}
+        values |= {"validation_fraction": 0.2 if size.must_validate else 0.0}
     return values

@@ -102,5 +102,7 @@ def _idle(settings: Settings) -> Iterator[tuple[list[str], str]]:
         yield ["momentum" if step.optimizer == "rmsprop" else "beta2"], f"with --optimizer {step.optimizer}"
     if settings.reading.is_regression:
         yield ["label_smoothing", "class_weights", "calibrate"], "with --objective regression"
+    if settings.training.monitor == "last":
+        yield ["patience", "min_delta"], "with --monitor last"
     if not settings.training.patience:
         yield ["min_delta"], "with --patience 0"

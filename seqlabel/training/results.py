@@ -1,7 +1,6 @@
 """The scores of a finished training, and the rest of what its report shows."""
 
 import io
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,8 +18,6 @@ from seqlabel.inference.scoring import groups_of, targets_of
 from seqlabel.model_spec import ModelSpec
 from seqlabel.runs.paths import shareable_settings
 from seqlabel.training.splits import Fold, Splits
-
-log = logging.getLogger(__name__)
 
 
 class Scored(NamedTuple):
@@ -44,10 +41,6 @@ def predict_parts(model: Classifier, parts: Splits, folds: list[Fold]) -> Predic
     elif "test" in parts:
         predicted = {}
     else:
-        log.warning(
-            "Every row was trained on, so these scores say little about new rows. "
-            "For ones that do, add --test, or --folds 5."
-        )
         predicted = {"training": Scored(folds[0].train, answers_of(model, folds[0].train))}
     if "test" in parts:
         predicted["test"] = Scored(parts["test"], answers_of(model, parts["test"]))
