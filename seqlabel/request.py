@@ -75,35 +75,40 @@ class Request:
 
     def resolve(self, parts: Splits) -> Settings:
         """The final settings, with the preset's values for this data."""
-        train, given, reading = parts["train"], self.given, self.provisional.reading
-        if train.is_regression:
-            given = {"objective": "regression"} | given  # a Corpus was read for it
-        elif reading.is_regression and train.classes:
-            raise InputError("This Corpus has classes. Read it with objective='regression'.")
-        check_trainable(train)
-        if not (reading.objective or reading.literal_labels or reading.makes_classes):
-            refuse_measurements(train)
-        refuse_other_kind(given, is_series=bool(train.channels))
-        if train.has_given_tokens:
-            given = GIVEN_TOKENS | given
-        must_validate = (
-            self.must_validate
-            or given.get("monitor", "last") != "last"
-            or bool(given.get("patience") and self.provisional.training.patience)
-        )
-        size = size_of(train)._replace(must_validate=must_validate or "validation" in parts)
+        train, has_validation = parts["train"], "validation" in parts
+        given = self._given_for(train)
+        wants_validation = self.must_validate or _asks_for_validation(given, self.provisional.training)
+        size = size_of(train)._replace(must_validate=wants_validation or has_validation)
         settings = Settings.of(given, size)
-        if not settings.training.validation_fraction and "validation" not in parts:
-            if must_validate:
+        if not (settings.training.validation_fraction or has_validation):
+            if wants_validation:
                 raise InputError(
                     "--validation-fraction 0 leaves no rows for --monitor, --patience or a comparison. "
                     "Raise it, or give --validation."
                 )
-            given = given | {"monitor": "last"}
+            given |= {"monitor": "last"}
         if train.channels:
-            given = given | {"embedding": settings.series.width(train.channels)}
+            given |= {"embedding": settings.series.width(train.channels)}
             check_shapes(self.cell, given["embedding"], settings.model.hidden)
         return Settings.of(given, size)
+
+    def _given_for(self, train: Corpus) -> dict[str, Any]:
+        """The given settings, checked against the kind of the rows, and those that this kind implies."""
+        reading = self.provisional.reading
+        check_trainable(train)
+        if reading.objective and reading.is_regression != train.is_regression:
+            raise InputError(f"This Corpus was not read with objective={reading.objective!r}. Read it again.")
+        if not (reading.objective or reading.literal_labels or reading.makes_classes):
+            refuse_measurements(train)
+        refuse_other_kind(self.given, is_series=bool(train.channels))
+        given = (GIVEN_TOKENS if train.has_given_tokens else {}) | self.given
+        return given | {"objective": "regression"} if train.is_regression else given
+
+
+def _asks_for_validation(given: Mapping[str, Any], training: TrainingSettings) -> bool:
+    return ("monitor" in given and training.monitor != "last") or (
+        "patience" in given and training.patience > 0
+    )
 
 
 def new_manifest(

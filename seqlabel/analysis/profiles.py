@@ -20,6 +20,12 @@ def stretched(series: Float[np.ndarray, "time channels"], points: int = POINTS) 
     return result
 
 
+def even_runs(steps: int, most: int) -> list[np.ndarray]:
+    """The steps in runs, with the longer runs spread among the shorter."""
+    count = min(steps, most)
+    return np.split(np.arange(steps), np.arange(1, count) * steps // count)
+
+
 def mean_profiles(groups: Iterable[tuple[str, Sequence[np.ndarray]]]) -> dict[str, Any]:
     """For each named group of series that has enough rows, its mean [channels, POINTS]."""
     profiles = {}

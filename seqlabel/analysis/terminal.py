@@ -22,7 +22,7 @@ from seqlabel.analysis.formatting import (
     target_rows,
     weakest_first,
 )
-from seqlabel.analysis.profiles import stretched
+from seqlabel.analysis.profiles import even_runs, stretched
 
 ALL_CLASSES = 20  # more than this are cut to the weakest
 WEAKEST = 10
@@ -64,7 +64,7 @@ def series_explanation(
     """Each channel as bars, shaded by how those values pushed, then the strongest steps in figures."""
     if not len(series):
         return Group(_heading(label, probability), Text("(no values)", "dim"))
-    runs = np.array_split(np.arange(len(series)), min(len(series), COLUMNS))
+    runs = even_runs(len(series), COLUMNS)
     by_run = np.add.reduceat(np.array(weights), [run[0] for run in runs])
     lines, largest = [_heading(label, probability)], abs(by_run).max() or 1
     for values, own in zip(stretched(series[:, :CHANNELS], len(runs)), by_run.T, strict=False):

@@ -10,6 +10,7 @@ import polars as pl
 from seqlabel.config.reading import ReadingSettings
 from seqlabel.config.tasks import PREFIX, Task
 from seqlabel.data.table import Parts, Table, frame_of
+from seqlabel.errors import InputError
 from seqlabel.series.values import Row, series_table
 from seqlabel.tasks import series
 from seqlabel.tasks.tokens import MAKERS
@@ -21,6 +22,8 @@ ONE_IN = 8  # of all possible texts of the trained lengths, one in this many bel
 
 def task_parts(name: str, settings: ReadingSettings) -> Parts:
     task = Task.of(name)
+    if task.name in series.MAKERS and not (settings.objective or settings.makes_classes):
+        raise InputError(f"{PREFIX}{task.name} has measurements for labels. Give --objective regression.")
 
     def table(part: str) -> list[Table]:
         if task.name in series.MAKERS:

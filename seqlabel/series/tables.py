@@ -139,9 +139,7 @@ def _unnamed_labels(
     def could_be_label(column: int) -> bool:
         values = as_numbers(table.strings(rows, column))
         distinct, is_whole = values.drop_nulls().n_unique(), (values.drop_nulls() % 1 == 0).all()
-        if is_whole != are_whole:
-            return distinct > 1 or len(rows) == 1
-        return is_whole and distinct > 1
+        return is_whole != are_whole or (is_whole and distinct > 1)
 
     candidates = [column for column in ends if could_be_label(column)]
     may_guess = labelled or len(free) - 1 == settings.row_values

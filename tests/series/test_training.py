@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import seqlabel
 from seqlabel import InputError
+from seqlabel.analysis.plots import explained_series
 from seqlabel.cli.main import run
 from seqlabel.config.presets import Size, preset_values
 from seqlabel.training.checkpointer import Checkpointer
@@ -93,6 +95,13 @@ def test_mistakes_lists_and_draws_a_wrongly_labelled_series(command, folder, wav
     assert (row["row"], row["true_label"], row["label"]) == ("5", "peak", "dip")
     command("mistakes", "run", "wrong.ts", "--out", "wrong.html")
     assert Path("wrong.html").read_text().count("<svg") == 1
+
+
+def test_the_shade_of_an_explanation_lies_behind_its_step():
+    axes = Figure().subplots()
+    explained_series.__wrapped__(axes, np.zeros((200, 1)), np.eye(200)[143])
+    darkest = min(axes.patches, key=lambda patch: sum(patch.get_facecolor()))
+    assert darkest.get_x() < 144 < darkest.get_x() + darkest.get_width()
 
 
 def test_inspect_describes_the_channels(command, waves):
