@@ -195,7 +195,8 @@ def _patterns(table: Table, columns: list[int]) -> dict[str, list[int]]:
 
 def _odd_headings(table: Table, columns: list[int]) -> list[int]:
     """Steps are named alike, as t1 and t2 are. A column that is named otherwise is something else."""
-    usual = set(max(_patterns(table, columns).values(), key=len))
+    largest = max(_patterns(table, columns).values(), key=len)
+    usual = set(largest)
     return [column for column in columns if column not in usual] if 2 * len(usual) > len(columns) else []
 
 
