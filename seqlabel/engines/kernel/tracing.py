@@ -106,7 +106,8 @@ class _Tracer:
             values[variable] = _literal(constant, variable.aval.dtype)
 
         def read(atom: Any) -> Value:
-            return _literal(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+            is_literal = isinstance(atom, Literal)
+            return _literal(atom.val, atom.aval.dtype) if is_literal else values[atom]
 
         for equation in jaxpr.eqns:
             results = self.equation(equation, [read(atom) for atom in equation.invars])
