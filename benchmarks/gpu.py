@@ -1,11 +1,10 @@
 """Measures everything on a GPU, and writes one JSON file.
 
-First each engine against the plain scan, for every cell. Then a training step beside cuDNN and Flax.
+First each engine against the plain scan, for a cell of each kind. Then a training step beside cuDNN and Flax.
 It needs JAX, Flax, Optax, jaxtyping, NumPy, SciPy and PyTorch; the kernels need llvmlite and cuda-bindings.
 """
 
 import argparse
-import json
 import os
 import sys
 import time
@@ -23,6 +22,7 @@ from benchmarks.step import zipf_batches
 MATRIX = Shape(
     "matrix", vocabulary=20_000, embedding=256, cell="gated-deltanet", hidden=256, batch=16, length=1024
 )
+CELLS = ["elman", "lstm", "gru", "layer-norm-lstm", "indrnn", "mingru", "lru", "gated-deltanet"]
 SHAPES = STEPS | by_name(DEFAULT_MODEL, MATRIX) | EXTREMES
 
 
@@ -60,10 +60,10 @@ def main() -> None:
     parser.add_argument(
         "--device", choices=("gpu", "cpu"), default="gpu", help="a CPU stands in, at toy sizes"
     )
-    parser.add_argument("--cells", nargs="*", help="for the engines; all unless given")
+    parser.add_argument("--cells", nargs="*", default=CELLS, help="to compare the engines on")
     parser.add_argument("--shapes", nargs="*", choices=SHAPES, default=[*STEPS, "default", "matrix"])
     parser.add_argument(
-        "--together", type=int, default=2, help="shapes on the GPU at once, at about 8 GB each"
+        "--together", type=int, default=3, help="shapes on the GPU at once, at about 5 GB each"
     )
     parser.add_argument("--steps", type=int, default=64, help="different batches in a round")
     parser.add_argument("--rounds", type=int, default=5, help="timed turns of each system")
@@ -73,7 +73,6 @@ def main() -> None:
     import jax
 
     from benchmarks import engines
-    from seqlabel.cells.registry import CELLS
 
     if jax.default_backend() != flags.device:
         raise SystemExit(
@@ -86,7 +85,8 @@ def main() -> None:
         ]
         layer = {"width": 16, "batch": 4, "length": 8}
     results = Results(flags)
-    found = engines.compare(CELLS if flags.cells is None else flags.cells, **layer, rounds=flags.rounds)
+    found = engines.compare(flags.cells, **layer, rounds=flags.rounds)
+    results.note(layer=layer, engines=found)
     for title, field, factor in ("A layer and its gradient, ms", "seconds", 1e3), ("Error", "error", 1):
         rows = {
             f"{cell}: {one['auto']}": {
@@ -99,9 +99,7 @@ def main() -> None:
         time_steps(shapes[first : first + flags.together], flags, results)
     results.show({"geometric mean, five shapes": list(STEPS)})
 
-    steps = json.loads(flags.json.read_text()) if shapes else {"machine": results.machine}
-    whole = steps | {"layer": layer, "engines": found, "seconds": time.perf_counter() - began}
-    flags.json.write_text(json.dumps(whole, indent=1))
+    results.note(seconds=time.perf_counter() - began)
     if wrong := engines.disagreements(found):
         raise SystemExit(f"These engines differ from the plain scan: {', '.join(wrong)}.")
 

@@ -78,11 +78,17 @@ class Results:
         self.flags = flags
         self.machine = machine(flags.device)
         self.cases: dict[str, dict[str, Record]] = {}
+        self.notes: Record = {}
 
     def add(self, case: str, records: dict[str, Record]) -> None:
         self.cases[case] = records
         times = ", ".join(f"{name} {figure(1e3 * record['seconds'])} ms" for name, record in records.items())
         print(f"{case}: {times}", file=sys.stderr)
+        self.note()
+
+    def note(self, **notes: object) -> None:
+        """Write the JSON file, with these entries beside the cases."""
+        self.notes |= notes
         if self.flags.json:
             ratios = {name: speedups(case) for name, case in self.cases.items()}
             whole = {
@@ -91,7 +97,7 @@ class Results:
                 "cases": self.cases,
                 "ratios": ratios,
             }
-            self.flags.json.write_text(json.dumps(whole, indent=1, default=str))
+            self.flags.json.write_text(json.dumps(whole | self.notes, indent=1, default=str))
 
     def show(self, means: dict[str, list[str]]) -> None:
         """Prints the tables, with a geometric mean for each group of cases that was measured in full."""

@@ -11,9 +11,9 @@ from seqlabel.text.encoded import Encoded
 
 POOL = 32  # batches sorted together: more would pad less, but bring the same texts together each epoch
 TIME_STEP = 8  # lengths of shapes are multiples of this
+# The shapes decide the order of batches, so a change here would upset a run that resumes inside an epoch.
 MAX_TRAINING_SHAPES = 6
-# Padded positions that a further shape must save: in each epoch of a training, and in a prediction.
-WORTH_A_TRAINING_SHAPE, WORTH_COMPILING = 300_000, 100_000
+WORTH_COMPILING = 100_000  # padded positions that a further shape must save in an epoch
 SAMPLED_BATCHES = 24  # of each shape, to learn how many distinct words to expect
 BLOCK_TEXTS, BLOCK_POSITIONS = 128, 2**15  # the most that prediction on a CPU runs at once
 # In a large batch to predict. They share a vocabulary, and so the work on each word. Where so many blocks
@@ -77,7 +77,7 @@ def lengths_to_compile(longest: Int[np.ndarray, " batches"], size: int) -> list[
     times = [int(lengths[-1])]
     while len(times) < MAX_TRAINING_SHAPES:
         better = min((sorted({*times, int(length)}) for length in lengths), key=positions)
-        if positions(times) - positions(better) < max(WORTH_A_TRAINING_SHAPE, 0.05 * positions(times)):
+        if positions(times) - positions(better) < max(WORTH_COMPILING, 0.05 * positions(times)):
             break
         times = better
     return times

@@ -94,7 +94,7 @@ def assert_equals_plain(
         )
     for one, other in zip(found, expected, strict=True):
         assert np.isfinite(other).all()
-        np.testing.assert_allclose(one, other, atol=2e-4 * max(np.abs(other).max(), 0.1))
+        np.testing.assert_allclose(one, other, atol=2e-4 * np.abs(other).max(initial=0.1))
 
 
 @pytest.mark.parametrize("name", CELLS)
