@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("--cells", nargs="+", choices=("gru", "lstm"), default=["gru", "lstm"])
     parser.add_argument("--hidden", type=int, default=128)
     parser.add_argument("--batch", type=int, default=64)
-    parser.add_argument("--rows", type=int, default=512, help="in a timed epoch")
+    parser.add_argument("--rows", type=int, default=256, help="in a timed epoch")
     parser.add_argument("--rounds", type=int, default=2, help="timed turns of each system")
     parser.add_argument("--systems", nargs="+", choices=PEERS, default=PEERS, help="the peers to time")
     parser.add_argument("--epochs", type=int, default=10, help="for the accuracy")
