@@ -5,7 +5,8 @@ Each column is one `seqlabel compare` in a folder of its own. Repeating the comm
 
 import argparse
 import json
-import math
+import time
+import timeit
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,16 +36,21 @@ SHARED |= {"match_parameters": True, "devices": 1, "seeds": 3, "grid": {"learnin
 TOKENS = {"embedding": 16}
 REVIEWS = {"min_count": 2, "sparse_updates": True, "test_fraction": 0.2, "validation_fraction": 0.1}
 VOWELS = "{series}/JapaneseVowels_%s.ts"
+# What two cores have time for. --cells runs the same cells in every column.
+FEW = ["lstm", "elman", "mingru", "deltanet,heads=4"]
+SUBSETS = {"adding": CELLS[:8], "vowels": FEW, "reviews": FEW}
 COLUMNS = {
     "parity": Column("Parity", "task:parity", TOKENS | {"epochs": 8}, 1 / 2),
     "pairs": Column("Pairs", "task:pairs,length=16,test_length=32,keys=16", TOKENS | {"epochs": 5}, 1 / 8),
     "adding": Column(
         "Adding, MSE", "task:adding,length=48", {"epochs": 6, "seeds": 2, "metric": "mse"}, 1 / 6
     ),
-    "vowels": Column("Vowels", VOWELS % "TRAIN", {"epochs": 30, "test": VOWELS % "TEST"}, 88 / 370),
-    "reviews": Column("Reviews", "example:rotten-tomatoes", TOKENS | REVIEWS | {"epochs": 2}, 1 / 2),
-    # Only timed. It is short, so that it can be run again on idle cores.
-    "speed": Column("", "task:parity,length=64,rows=2000", TOKENS | {"epochs": 5, "seeds": 1, "grid": {}}),
+    "vowels": Column(
+        "Vowels", VOWELS % "TRAIN", {"epochs": 30, "seeds": 2, "test": VOWELS % "TEST"}, 88 / 370
+    ),
+    "reviews": Column(
+        "Reviews", "example:rotten-tomatoes", TOKENS | REVIEWS | {"epochs": 2, "seeds": 2}, 1 / 2
+    ),
 }
 
 
@@ -52,13 +58,25 @@ def compare(name: str, flags: argparse.Namespace) -> None:
     settings = {"source": COLUMNS[name].source} | SHARED | COLUMNS[name].settings
     for part in settings.keys() & {"source", "test"}:
         settings[part] = settings[part].format(series=flags.series)
-    seqlabel.compare(out=flags.out / name, cells=flags.cells, **settings)
+    seqlabel.compare(out=flags.out / name, cells=flags.cells or SUBSETS.get(name, CELLS), **settings)
 
 
-def state_size(cell: str, hidden: int) -> int:
-    """The numbers that one sequence carries from step to step, the output included."""
-    state = jax.eval_shape(lambda: seqlabel.RNN(cell, 16, hidden, rngs=nnx.Rngs(0)).initial_state(1))
-    return sum(math.prod(entry.shape) for entry in jax.tree.leaves(state))
+def costs(cell: str, hidden: int) -> list[float]:
+    """The width, the numbers in a sequence's state, and tokens per CPU millisecond, forward and backward."""
+    rnn = jax.eval_shape(lambda: seqlabel.RNN(cell, 16, hidden, rngs=nnx.Rngs(0)))
+    state = sum(
+        entry.size for entry in jax.tree.leaves(jax.eval_shape(lambda rnn: rnn.initial_state(1), rnn))
+    )
+    random = np.random.default_rng(0)
+    given = jax.tree.map(
+        lambda one: jax.device_put(random.uniform(-0.1, 0.1, one.shape).astype(np.float32)),
+        (rnn, np.empty((64, 64, 16))),
+    )
+    gradient = jax.jit(jax.grad(lambda rnn, x: (rnn(x)[0] ** 2).sum(), argnums=(0, 1)))
+    seconds = timeit.repeat(
+        lambda: jax.block_until_ready(gradient(*given)), timer=time.process_time, repeat=11, number=1
+    )
+    return [hidden, state, 64 * 64 / (1e3 * np.median(seconds))]
 
 
 def scores_of(found: dict[str, Any], column: Column) -> tuple[str, str]:
@@ -74,13 +92,15 @@ def scores_of(found: dict[str, Any], column: Column) -> tuple[str, str]:
     return mean, f"({low}–{high}{diverged})" if low != high or diverged else ""
 
 
-def table(results: dict[str, Cells], speed: Cells) -> str:
+def table(results: dict[str, Cells]) -> str:
     rows = [["Cell", *(COLUMNS[name].title for name in results), "Width", "State", "Tokens/ms"]]
     rows.append(["---"] + ["---:"] * (len(rows[0]) - 1))
-    for cell, timed in speed.items():
-        scores = [" ".join(scores_of(cells[cell], COLUMNS[name])).strip() for name, cells in results.items()]
-        costs = timed["hidden"], state_size(cell, timed["hidden"]), timed["tokens_per_second"] / 1e3
-        rows.append([f"`{cell}`", *scores, *(f"{cost:,.0f}" for cost in costs)])
+    for cell, first in next(iter(results.values())).items():
+        scores = [
+            " ".join(scores_of(cells[cell], COLUMNS[name])).strip() if cell in cells else ""
+            for name, cells in results.items()
+        ]
+        rows.append([f"`{cell}`", *scores, *(f"{cost:,.0f}" for cost in costs(cell, first["hidden"]))])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -91,8 +111,18 @@ def picture(results: dict[str, Cells]) -> Figure:
     panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
     for panel, (name, cells) in zip(panels, results.items(), strict=True):
         column = COLUMNS[name]
-        for row, found in enumerate(cells.values()):
-            if scores := [score for score in found["scores"] if score is not None]:
+        for row, cell in enumerate(names):
+            if cell not in cells:
+                panel.annotate(
+                    "not run",
+                    (0.5, row),
+                    xycoords=("axes fraction", "data"),
+                    color="grey",
+                    ha="center",
+                    va="center",
+                    fontsize="x-small",
+                )
+            elif scores := [score for score in cells[cell]["scores"] if score is not None]:
                 panel.barh(row, np.mean(scores) - column.chance, left=column.chance, color="#9ecae1")
                 panel.plot(scores, [row] * len(scores), ".", color="#08306b", clip_on=False)
         panel.axvline(column.chance, color="grey", linewidth=0.8)
@@ -111,7 +141,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--series", help="the folder with JapaneseVowels_TRAIN.ts and JapaneseVowels_TEST.ts")
-    parser.add_argument("--cells", nargs="+", default=CELLS, help="the first sets the number of parameters")
+    parser.add_argument("--cells", nargs="+", help="the first sets the number of parameters")
     parser.add_argument("--columns", nargs="*", choices=COLUMNS, default=list(COLUMNS), help="to run now")
     flags = parser.parse_args()
     if "vowels" in flags.columns and not flags.series:
@@ -121,10 +151,9 @@ def main() -> None:
 
     files = {name: flags.out / name / "results.json" for name in COLUMNS}
     results = {name: json.loads(file.read_text())["cells"] for name, file in files.items() if file.exists()}
-    speed = results.pop("speed", None)
     if results:
         picture(results).savefig(flags.out / "cells.png", dpi=110)
-        print(table(results, speed or next(iter(results.values()))))
+        print(table(results))
 
 
 if __name__ == "__main__":
