@@ -82,7 +82,7 @@ def test_five_seeds_compile_and_tokenize_once(reviews, options, monkeypatch):
         found = seqlabel.compare(reviews(), seeds=5, **unseen)
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
-    assert for_one.count("jit(step_program)") == 1
+    assert for_one.count("jit(_train_steps)") == 1
     assert programs == for_one
     assert found.cells["elman"]["runs"] == 5
     assert len(fits) == 2
