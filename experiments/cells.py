@@ -38,7 +38,7 @@ REVIEWS = {"min_count": 2, "sparse_updates": True, "test_fraction": 0.2, "valida
 VOWELS = "{series}/JapaneseVowels_%s.ts"
 # What two cores have time for. --cells runs the same cells in every column.
 FEW = ["lstm", "elman", "mingru", "deltanet,heads=4"]
-SUBSETS = {"adding": CELLS[:8], "vowels": FEW, "reviews": FEW}
+SUBSETS = {"adding": CELLS[:8], "reviews": FEW}
 COLUMNS = {
     "parity": Column("Parity", "task:parity", TOKENS | {"epochs": 8}, 1 / 2),
     "pairs": Column("Pairs", "task:pairs,length=16,test_length=32,keys=16", TOKENS | {"epochs": 5}, 1 / 8),
